@@ -1,0 +1,13 @@
+"""Errors that a user can act on. The command prints them as one line, with no traceback."""
+
+
+class FreshrankError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+
+class BadEvent(FreshrankError, ValueError):
+    """An event, message or row that cannot be used."""
+
+
+class Unreachable(FreshrankError, ConnectionError):
+    """Kafka or Redis did not answer."""

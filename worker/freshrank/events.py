@@ -1,0 +1,61 @@
+"""What a user did, and what makes such a record valid."""
+
+from numbers import Integral
+
+import msgspec
+
+from freshrank.errors import BadEvent
+
+MAX_ID_LENGTH = 512
+MAX_TIME = 1e11  # the year 5138: anything later is milliseconds, or a mistake
+
+
+class Event(msgspec.Struct, gc=False, omit_defaults=True):
+    """One thing that a user did with an item.
+
+    With no `type` it is a rating if it has one, else a click. `ts` is in epoch seconds. Two events
+    of one user with the same `id` are one event.
+
+    >>> Event(42, "i9", rating=4)
+    Event(user='42', item='i9', type='rating', rating=4, ts=None, id=None)
+    """
+
+    user: str
+    item: str
+    type: str = ""
+    rating: float | None = None
+    ts: float | None = None
+    id: str | None = None
+
+    def __post_init__(self) -> None:
+        self.user = as_id(self.user, "user")
+        self.item = as_id(self.item, "item")
+        if self.id is not None:
+            self.id = as_id(self.id, "id")
+        if not self.type:
+            self.type = "click" if self.rating is None else "rating"
+        elif self.type == "rating" and self.rating is None:
+            raise BadEvent("an event of type 'rating' has no rating")
+        if self.ts is not None and not -MAX_TIME < self.ts < MAX_TIME:
+            raise BadEvent(f"ts {self.ts} is not a time in epoch seconds")
+
+    def check_rating(self, scale: tuple[float, float]) -> None:
+        if self.rating is not None and not scale[0] <= self.rating <= scale[1]:
+            raise BadEvent(
+                f"rating {self.rating:g} is outside the scale {scale[0]:g} to {scale[1]:g} "
+                "(the rating_scale setting)"
+            )
+
+
+def as_id(value: object, field: str) -> str:
+    """The text of an id. 42, 42.0 and "42" are one id; "042" is another."""
+    if isinstance(value, str):
+        if 0 < len(value) <= MAX_ID_LENGTH:
+            return value
+        raise BadEvent(f"{field} is longer than {MAX_ID_LENGTH} characters" if value else f"{field} is empty")
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return as_id(str(value), field)
+    # Past 2^53 a float has lost digits, and would name somebody else.
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    raise BadEvent(f"{field} is missing" if value is None else f"{field} {value!r:.40} is not text or an integer")

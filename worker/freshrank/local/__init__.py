@@ -1,0 +1,1 @@
+"""Private servers and a simulated shop, for the demo and the tests."""

@@ -1,0 +1,1 @@
+"""The mathematics: histories, both heads, the rebuild and top-N. No I/O."""

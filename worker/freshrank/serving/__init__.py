@@ -1,0 +1,1 @@
+"""Lookups on the live model."""

@@ -1,0 +1,1 @@
+"""Records in, events out: Kafka, files and the mapping that they share."""
