@@ -1,0 +1,103 @@
+"""Times as people write them, turned into epoch seconds."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from reprlib import repr as brief
+
+from freshrank.errors import BadEvent
+from freshrank.events import MAX_TIME
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:n]: str(i) for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, None)}
+# No "E+": that is how a spreadsheet writes a number whose last digits it has dropped.
+_NUMBER = re.compile(r"-?\d{1,20}([.,]\d+)?(e\+?\d\d?|E\d\d?)?")
+_ISO = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d")
+_WRITTEN = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<date>\w{1,9}[-/. ]{1,2}\w{1,9}[-/., ]{1,2}\d{1,4})"
+    r"(?:[t, ]{1,2}(?P<hour>\d\d?)(?P<clock>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r" ?(?:z|utc|gmt)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)?)?"
+)
+
+
+class AmbiguousDate(BadEvent):
+    """A date such as 01/02/2024, whose day cannot be told from its month."""
+
+
+def as_time(value: object, day_first: bool | None = None) -> float | None:
+    """Epoch seconds from a number of s, ms, µs or ns, or from a date, which is UTC unless it says otherwise.
+
+    >>> {as_time(1700000000.5), as_time(1700000000500), as_time("2023-11-14T22:13:20.5Z")}
+    {1700000000.5}
+    """
+    if type(value) is str:
+        text = value.strip()
+        if not text:
+            return None
+        if not _NUMBER.fullmatch(text):
+            return _from_date(text, day_first)
+        value = int(text) if text.isdecimal() else float(text.replace(",", "."))
+    elif value is None:
+        return None
+    if type(value) is float or type(value) is int:
+        size = abs(value)
+        if size < MAX_TIME:
+            return float(value)
+        # Whole microseconds and then one division, so that every unit rounds to the same float.
+        if size < MAX_TIME * 1e3:
+            return round(value * 1000) / 10**6
+        if size < MAX_TIME * 1e6:
+            return round(value) / 10**6
+        if size < MAX_TIME * 1e9:
+            return (value // 1000 if type(value) is int else round(value / 1000)) / 10**6
+    raise BadEvent(f"ts {brief(value)} is not a time in s, ms, µs or ns")
+
+
+def is_day_first(text: str) -> bool | None:
+    """What a date proves about its writer: True for 25/01/2024, False for 1/25/2024, else None."""
+    if match := re.match(r"\s*(\d\d?)[-/. ]+(\d\d?)[-/. ]+\d{4}", text):
+        first, second = map(int, match.groups())
+        if min(first, second) <= 12 < max(first, second):
+            return first > second
+    return None
+
+
+def _from_date(text: str, day_first: bool | None) -> float:
+    moment = None
+    if _ISO.match(text):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+    try:
+        moment = moment or datetime.fromisoformat(_respell(text, day_first))
+    except AmbiguousDate:
+        raise
+    except ValueError:
+        raise BadEvent(f"ts {text[:40]!r} is not a time: write it like 2024-01-31T09:30:00Z") from None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _respell(text: str, day_first: bool | None) -> str:
+    """A written date in ISO 8601, or a ValueError."""
+    match = _WRITTEN.fullmatch(" ".join(text.lower().split()))
+    if not match:
+        raise ValueError(text)
+    first, second, last = re.findall(r"\w+", match["date"])
+    if first in _MONTH_NUMBERS:
+        month, day, year = first, second, last
+    elif len(first) == 4:
+        year, month, day = first, second, last
+    else:
+        day, month, year = first, second, last
+        if month.isdecimal() and len(year) == 4 and int(day) != int(month):
+            if max(int(day), int(month)) > 12:
+                day_first = int(day) > 12
+            if day_first is None:
+                raise AmbiguousDate(f"ts {text[:40]!r} may be day or month first: write it as YYYY-MM-DD")
+            if not day_first:
+                day, month = month, day
+    hour = int(match["hour"] or 0)
+    if match["half"] and hour <= 12:
+        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+    month = _MONTH_NUMBERS.get(month, month)
+    return f"{year}-{month:0>2}-{day:0>2}T{hour:02}{match['clock'] or ''}{match['offset'] or ''}"
