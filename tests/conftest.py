@@ -1,0 +1,156 @@
+"""Real servers for the tests: private local ones, or with --docker the images of docker-compose.yml."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import redis
+from hypothesis import HealthCheck, settings
+from kafka import KafkaAdminClient
+
+ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--docker", action="store_true", help="test on Apache Kafka and Redis in containers")
+
+
+def kernel_cache_folder():
+    """Named by the model's source, since numba misses a change to a kernel's callee in another file."""
+    source = b"".join(path.read_bytes() for path in sorted(ROOT.glob("worker/freshrank/model/*.py")))
+    return ROOT / "build" / "numba" / hashlib.sha256(source).hexdigest()[:16]
+
+
+# numba reads this on import and freshrank imports numba, so this file imports freshrank only in functions.
+os.environ["NUMBA_CACHE_DIR"] = str(kernel_cache_folder())
+
+# No deadline: a first example may have to compile a kernel.
+settings.register_profile(
+    "quick", derandomize=True, max_examples=50, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("quick")
+
+
+@dataclass
+class Stack:
+    """One test's share of the servers."""
+
+    redis_url: str
+    namespace: str
+    bootstrap_servers: str
+    kafka_options: dict
+    broker: object
+
+    def create_topic(self, partitions=4):
+        name = unique_name("events")
+        self.broker.create_topic(name, partitions)
+        return name
+
+    def env(self, *topics):
+        """The environment for a `freshrank` process, with none of the developer's own settings in it."""
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("FRESHRANK_")}
+        return {
+            **inherited,
+            "FRESHRANK_REDIS_URL": self.redis_url,
+            "FRESHRANK_NAMESPACE": self.namespace,
+            "FRESHRANK_KAFKA_BOOTSTRAP_SERVERS": self.bootstrap_servers,
+            "FRESHRANK_KAFKA_TOPICS": ",".join(topics) or "events",
+            "FRESHRANK_KAFKA_OPTIONS": json.dumps(self.kafka_options),
+        }
+
+
+@pytest.fixture
+def stack(redis_url, broker):
+    from freshrank.local.broker import KAFKA_OPTIONS
+
+    options = ApacheKafka.OPTIONS if isinstance(broker, ApacheKafka) else KAFKA_OPTIONS
+    return Stack(redis_url, unique_name("test"), broker.bootstrap_servers, dict(options), broker)
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    """The address of an empty Redis."""
+    with redis.Redis.from_url(redis_server) as client:
+        client.flushall()
+    return redis_server
+
+
+@pytest.fixture(scope="session")
+def redis_server(pytestconfig):
+    from freshrank.local.redis import free_port, local_redis
+
+    if pytestconfig.getoption("docker"):
+        port = free_port()
+        with container("redis", 6379, port, ready="Ready to accept connections"):
+            yield f"redis://127.0.0.1:{port}"
+    else:
+        with local_redis() as server:
+            yield server.url
+
+
+@pytest.fixture(scope="session")
+def broker(pytestconfig):
+    from freshrank.local.broker import local_broker
+    from freshrank.local.redis import free_port
+
+    if pytestconfig.getoption("docker"):
+        port = free_port()  # chosen first, because the broker must advertise it
+        kafka = ApacheKafka(f"127.0.0.1:{port}")
+        with container("apache/kafka", 9092, port, ready="Kafka Server started", env=kafka.environment()):
+            yield kafka
+    else:
+        with local_broker() as local:
+            yield local
+
+
+@dataclass
+class ApacheKafka:
+    """One KRaft node. testcontainers' KafkaContainer runs scripts that only Confluent's images have."""
+
+    bootstrap_servers: str
+
+    # A killed worker holds its partitions for a session timeout, 45 s by default.
+    OPTIONS = {"session_timeout_ms": 6000, "heartbeat_interval_ms": 1000}  # noqa: RUF012
+
+    def environment(self):
+        return {
+            "KAFKA_NODE_ID": "1",
+            "KAFKA_PROCESS_ROLES": "broker,controller",
+            "KAFKA_LISTENERS": "HOST://:9092,INTERNAL://:19092,CONTROLLER://:9093",
+            "KAFKA_ADVERTISED_LISTENERS": f"HOST://{self.bootstrap_servers},INTERNAL://localhost:19092",
+            "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "HOST:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "KAFKA_INTER_BROKER_LISTENER_NAME": "INTERNAL",
+            "KAFKA_CONTROLLER_LISTENER_NAMES": "CONTROLLER",
+            "KAFKA_CONTROLLER_QUORUM_VOTERS": "1@localhost:9093",
+            "KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR": "1",
+            "KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR": "1",
+            "KAFKA_TRANSACTION_STATE_LOG_MIN_ISR": "1",
+            "KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS": "0",
+            "KAFKA_LOG_DIRS": "/var/lib/kafka/data",
+        }
+
+    def create_topic(self, name, partitions):
+        with closing(KafkaAdminClient(bootstrap_servers=self.bootstrap_servers)) as admin:
+            topic = {"num_partitions": partitions, "replication_factor": 1}
+            admin.create_topics({name: topic}, wait_for_metadata=True)
+
+
+def container(repository, port, host_port, ready, env=None):
+    """The version of an image that docker-compose.yml pins, started once its log says `ready`."""
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+    image = re.search(rf"image: .*?({repository}:\S+)", (ROOT / "docker-compose.yml").read_text())[1]
+    server = DockerContainer(image, env=env).waiting_for(LogMessageWaitStrategy(ready))
+    server.ports[f"{port}/tcp"] = ("127.0.0.1", host_port)  # with_bind_ports would open it to the network
+    return server
+
+
+def unique_name(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:12]}"

@@ -1,0 +1,84 @@
+"""docker-compose.yml, as far as it can be tested with no Docker engine."""
+
+import json
+import os
+import signal
+import subprocess
+import sysconfig
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+import redis
+
+from freshrank.local.shop import DEPARTMENT_OF
+
+ROOT = Path(__file__).parent.parent
+PATIENCE = 300  # seconds; only ends a hang, and the first start compiles the kernels
+
+
+def find_compose():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        with suppress(FileNotFoundError, subprocess.CalledProcessError):
+            subprocess.run([*command, "version"], capture_output=True, check=True)
+            return command
+    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return give_up("neither `docker compose` nor `docker-compose` is installed")
+
+
+@pytest.fixture(scope="module")
+def services():
+    config = [*find_compose(), "--file", ROOT / "docker-compose.yml", "--profile", "*", "config"]
+    return json.loads(subprocess.check_output([*config, "--format", "json"]))["services"]
+
+
+def test_ports_are_open_to_this_machine_only(services):
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port.get("host_ip") for port in ports} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("name", ["worker", "traffic"])
+def test_our_services_name_the_servers_and_the_topic_of_the_file(services, name):
+    """These are the values that the next test swaps."""
+    environment = services[name]["environment"]
+    listeners = services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"].split(",")
+    create = services["create-topic"]["command"]
+    assert f"INTERNAL://{environment['FRESHRANK_KAFKA_BOOTSTRAP_SERVERS']}" in listeners
+    assert environment["FRESHRANK_KAFKA_TOPICS"] == create[create.index("--topic") + 1]
+    assert environment["FRESHRANK_REDIS_URL"] == f"redis://redis:{services['redis']['ports'][0]['target']}"
+
+
+def test_traffic_reaches_redis_through_the_worker(services, stack, tmp_path):
+    swapped = stack.env(stack.create_topic())
+    swapped["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+    @contextmanager
+    def start(service, command):
+        environment = {**services[service]["environment"], **swapped}
+        with subprocess.Popen(command, env=environment, cwd=tmp_path) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    with (
+        start("traffic", services["traffic"]["command"]) as traffic,
+        start("worker", services["worker"]["command"]) as worker,
+        redis.Redis.from_url(stack.redis_url) as client,
+    ):
+        deadline = time.monotonic() + PATIENCE
+        while not (trending := json.loads(client.get(f"{stack.namespace}:trending") or "[]")):
+            assert traffic.poll() is None and worker.poll() is None, "a service has stopped"
+            assert time.monotonic() < deadline, "no trending list was written"
+            time.sleep(0.1)
+        assert isinstance(trending, list) and set(trending) <= set(DEPARTMENT_OF)
+
+        form, *health_check = services["worker"]["healthcheck"]["test"]
+        assert form == "CMD"
+        with start("worker", health_check) as check:
+            assert check.wait(PATIENCE) == 0
+
+        assert traffic.poll() is None
+        worker.send_signal(signal.SIGTERM)
+        assert worker.wait(PATIENCE) == 0
