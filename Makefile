@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or newer. To choose one: make demo PYTHON=python3.12
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-docker lint lock
+
+demo: $(VENV)/demo.installed
+	$(BIN)/freshrank demo $(ARGS)
+
+test: $(VENV)/dev.installed
+	$(BIN)/pytest $(ARGS)
+
+test-docker: $(VENV)/dev.installed
+	$(BIN)/pytest --docker $(ARGS)
+
+lint: $(VENV)/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Keeps the pins that still fit pyproject.toml; ARGS=--upgrade takes the newest.
+# Each file is held to the one before, so the image runs the versions that the tests ran.
+COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+	--no-annotate --custom-compile-command "make lock" $(ARGS)
+
+lock: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(COMPILE) --extra demo --group dev -o requirements/dev.txt
+	$(COMPILE) --extra demo -c requirements/dev.txt -o requirements/demo.txt
+	$(COMPILE) -c requirements/dev.txt -o requirements/runtime.txt
+
+$(VENV)/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing $< into $(VENV)"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --requirement $< --editable .
+	@touch $@
+
+# pip is the last thing that venv writes, so a half-made environment is made again.
+.PRECIOUS: $(BIN)/pip
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "freshrank needs Python 3.11 or newer, but $(PYTHON) -V says: $$($(PYTHON) -V 2>&1)"; \
+		echo "Name another: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv $(VENV)
