@@ -58,4 +58,6 @@ def as_id(value: object, field: str) -> str:
     # Past 2^53 a float has lost digits, and would name somebody else.
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
-    raise BadEvent(f"{field} is missing" if value is None else f"{field} {value!r:.40} is not text or an integer")
+    raise BadEvent(
+        f"{field} is missing" if value is None else f"{field} {value!r:.40} is not text or an integer"
+    )

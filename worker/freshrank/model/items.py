@@ -1,0 +1,148 @@
+"""The item side of a model: who is in which row, and tables that grow with the catalogue."""
+
+from collections.abc import Iterable
+from threading import RLock
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from freshrank.model.blend import FIRST_THETA
+from freshrank.model.jit import Array, dot, draw, f32, inner, kernel
+from freshrank.model.tables import NEIGHBOURHOOD, RECENT, RUNGS, SHARED, SITUATIONS, TREND, Tables, shapes
+from freshrank.settings import ModelSettings
+
+FIRST_CAPACITY = 256
+FIRST_NORM = 0.8  # of q and y
+FIRST_SQUARES = 0.5  # AdaGrad's sums
+FIRST_RATING_NORM = 0.2
+UNITS_IN_SCALE = 4.5  # a unit of rating error is one star, on a scale of 0.5 to 5
+
+# biases, interactions, implicit, drift
+RATING_SWITCHES = {
+    "biases": (True, False, False, False),
+    "funk-svd": (False, True, False, False),
+    "bias-svd": (True, True, False, False),
+    "svd++": (True, True, True, False),
+    "time-svd++": (True, True, True, True),
+}
+
+
+def key_of(name: str) -> int:
+    """The same 64 bits for a name in every process. Row numbers, by contrast, are private to one."""
+    return xxh3_64_intdigest(name.encode())
+
+
+class Items:
+    def __init__(self, settings: ModelSettings, generation: int = 0) -> None:
+        self.settings = settings
+        self.generation = generation
+        self.shapes = shapes(settings.factors, settings.rating_factors)
+        self.lock = RLock()  # kernels share the tables' scratch space
+        self.names: list[str] = []
+        self.row_of: dict[str, int] = {}
+        self.row_of_key: dict[int, int] = {}
+        self.keys = np.zeros(FIRST_CAPACITY, np.uint64)
+        self.type_rows = {name: row for row, name in enumerate(settings.type_weights)}
+        self.tables = self._blank(FIRST_CAPACITY)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def add(self, names: Iterable[str]) -> None:
+        """Give each name that is new a row, with vectors seeded from the name."""
+        new = [name for name in dict.fromkeys(names) if name not in self.row_of]
+        if not new:
+            return
+        keys = [key_of(name) for name in new]
+        rows = range(len(self), len(self) + len(new))
+        if rows.stop > len(self.keys):
+            self._grow(rows.stop * 3 // 2)
+        self.names += new
+        self.row_of.update(zip(new, rows, strict=True))
+        self.row_of_key.update(zip(keys, rows, strict=True))
+        self.keys[rows.start : rows.stop] = keys
+        seed(self.tables, self.keys, rows.start, rows.stop)
+
+    def add_type(self, name: str) -> int:
+        """The row of an event type. One that is stored but no longer has a weight counts as seen only."""
+        if name not in self.type_rows:
+            self.type_rows[name] = len(self.type_rows)
+            self.tables = self.tables._replace(type_weights=np.append(self.tables.type_weights, f32(0)))
+        return self.type_rows[name]
+
+    def forget_learning(self) -> None:
+        """Back to seeded rows. Only θ stays: it cannot be learned again from events already seen."""
+        old = self.tables
+        self.tables = self._blank(len(self.keys))
+        for field in ("theta", "hessian", "samples", "now"):
+            self.tables.shared[field] = old.shared[field]
+        seed(self.tables, self.keys, 0, len(self))
+
+    def changed(self, rows: Array | slice = slice(0)) -> None:
+        """Refresh what is cached, after the counts, θ or these rows' factors were set from outside."""
+        self.tables.norms[rows] = np.linalg.norm(self.tables.factors["q"][rows], axis=1)
+        self.tables.work["bias_clock"] = -1
+
+    def _grow(self, capacity: int) -> None:
+        old, self.tables = self.tables, self._blank(capacity)
+        for before, after in zip(old, self.tables, strict=True):
+            after[..., : before.shape[-1]] = before
+        self.keys = np.resize(self.keys, capacity)
+
+    def _blank(self, capacity: int) -> Tables:
+        settings = self.settings
+        t = Tables(
+            factors=np.zeros(capacity, self.shapes.factors),
+            neighbours=np.zeros(capacity, NEIGHBOURHOOD),
+            rated=np.zeros(capacity, self.shapes.rated),
+            counts=np.zeros((RUNGS, capacity), f32),
+            recent=np.zeros(RECENT, np.int32),
+            trend=np.zeros(1, TREND),
+            shared=np.zeros(1, SHARED),
+            wear=np.zeros((3, capacity), f32),
+            norms=np.zeros(capacity, f32),
+            bias=np.zeros((SITUATIONS, capacity), f32),
+            follows=np.zeros(capacity, f32),
+            marks=np.zeros(capacity, np.uint8),
+            type_weights=np.array([settings.type_weights.get(name, 0) for name in self.type_rows], f32),
+            work=np.zeros(1, self.shapes.work),
+        )
+        t.trend["scale"] = 1
+        t.shared["theta"] = FIRST_THETA
+        t.shared["mean_rating"] = sum(settings.rating_scale) / 2
+        work = t.work[0]
+        for name in ("learning_rate", "user_learning_rate", "l2", "rating_learning_rate", "rating_l2"):
+            work[name] = getattr(settings, name)
+        work["uniform_negatives"] = settings.negatives == "uniform"
+        work["by_rating"] = settings.order_by == "rating"
+        work["lowest"], work["highest"] = settings.rating_scale
+        work["unit"] = (work["highest"] - work["lowest"]) / UNITS_IN_SCALE
+        work["biases"], work["interactions"], work["implicit"], work["drift"] = RATING_SWITCHES[
+            settings.rating_model
+        ]
+        return t
+
+
+@kernel
+def seed(t: Tables, keys: Array, start: int, stop: int) -> None:
+    for item in range(start, stop):
+        key, factors, rated = np.int64(keys[item]), t.factors[item], t.rated[item]
+        # q and y start out equal, so that an item's history already points at its like.
+        scatter(factors.q, key, FIRST_NORM)
+        scatter(factors.y, key, FIRST_NORM)
+        factors.q_squares = factors.y_squares = FIRST_SQUARES
+        t.norms[item] = np.sqrt(dot(factors.q, factors.q))
+        scatter(rated.q, key + 2**20, FIRST_RATING_NORM)
+        scatter(rated.y, key + 2**21, FIRST_RATING_NORM / 10)
+        for place in range(len(t.neighbours[item].items)):
+            t.neighbours[item].items[place] = -1
+    t.work[0].items = stop
+    for situation in range(SITUATIONS):
+        t.work[0].bias_clock[situation] = -1
+
+
+@inner
+def scatter(vector: Array, key: np.int64, norm: float) -> None:
+    """Uniform noise of about this length."""
+    for f in range(len(vector)):
+        vector[f] = (draw(key + f, 2**20) / 2**19 - 1) * norm * np.sqrt(3 / len(vector))

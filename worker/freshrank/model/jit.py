@@ -1,0 +1,95 @@
+"""How kernels are compiled, and the arithmetic that they share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes
+F = TypeVar("F", bound=Callable[..., Any])
+
+f32 = np.float32
+
+
+# Nothing compiled here allocates, so reference counting is off: its atomic operations would cost more
+# than the arithmetic. Sums may be reordered, but NaN and infinity keep their meaning.
+_njit = partial(
+    numba.njit,
+    error_model="numpy",
+    fastmath={"reassoc", "contract", "arcp", "nsz"},
+    no_cfunc_wrapper=True,
+    _nrt=False,
+)
+
+
+def kernel(function: F) -> F:
+    """Machine code that Python calls, cached on disk."""
+    return cast(F, _njit(cache=True, nogil=True)(function))
+
+
+def inner(function: F) -> F:
+    """Machine code that only kernels call. It has no entry from Python, which is slow to compile."""
+    return cast(F, _njit(no_cpython_wrapper=True, forceinline=True)(function))
+
+
+def view(function: F) -> F:
+    """An `inner` that returns part of an array. Without reference counts it must be pasted into its caller."""
+    return cast(F, _njit(inline="always")(function))
+
+
+@inner
+def dot(a: Array, b: Array) -> np.float32:
+    total = f32(0)
+    for f in range(len(a)):
+        total += a[f] * b[f]
+    return total
+
+
+@inner
+def add(target: Array, scale: Any, source: Array) -> None:
+    """target += scale · source"""
+    for f in range(len(target)):
+        target[f] += f32(scale) * source[f]
+
+
+@inner
+def ascend(target: Array, rate: Any, scale: Any, direction: Array, l2: Any) -> None:
+    """One SGD step: target += rate · (scale · direction − l2 · target)"""
+    keep, push = f32(1 - rate * l2), f32(rate * scale)
+    for f in range(len(target)):
+        target[f] = keep * target[f] + push * direction[f]
+
+
+@inner
+def clear(target: Array) -> None:
+    for f in range(len(target)):
+        target[f] = 0
+
+
+@inner
+def log(x: Any) -> np.float32:
+    """The natural logarithm to 1e-5, in a form that vectorises where libm's does not."""
+    bits = f32(x).view(np.int32)
+    mantissa = np.int32(bits & 0x7FFFFF | 0x3F800000).view(f32)
+    t = (mantissa - f32(1)) / (mantissa + f32(1))
+    series = f32(2) + t * t * (f32(2 / 3) + t * t * (f32(0.398) + t * t * f32(0.33)))
+    return f32(np.int32((bits >> 23) - 127)) * f32(0.69314718) + t * series
+
+
+@inner
+def scramble(seed: Any) -> np.uint64:
+    """SplitMix64: consecutive seeds give independent random bits, the same in every process."""
+    z = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> np.uint64(31)
+
+
+@inner
+def draw(seed: Any, bound: int) -> int:
+    """A random integer from 0 up to `bound`."""
+    return np.int64(scramble(seed) >> np.uint64(33)) * bound >> 31  # type: ignore[return-value]

@@ -1,0 +1,72 @@
+"""What people meet around each item: sharp where factors are smooth, and right from the first pair.
+
+An item keeps its strongest neighbours only. A newcomer takes the weakest one's place and inherits its
+strength, so a frequent neighbour always gets in (Space-Saving; Metwally, Agrawal and El Abbadi 2005).
+"""
+
+import numpy as np
+
+from freshrank.model.jit import Record, f32, inner, log
+from freshrank.model.tables import CONTEXT, NEIGHBOUR_ROW, NEIGHBOURS, Tables
+
+BACKWARDS = 0.5  # "A then B" also counts this much towards "B then A"
+FADE = 0.7  # with each step back in the user's context
+PRIOR_SUPPORT = 5.0
+DAMPING = 0.7  # of a popular item's say
+FLOOR = 0.003
+
+
+@inner
+def link(t: Tables, item: int) -> None:
+    """Note that `item` came after the items in `work.context`."""
+    work = t.work[0]
+    t.neighbours[item].support += 1
+    t.wear[NEIGHBOUR_ROW, item] += 1
+    for age in range(min(work.context_size, CONTEXT)):
+        earlier, strength = work.context[age], f32((age + 1) ** -0.5)
+        strengthen(t.neighbours[earlier], item, strength)
+        strengthen(t.neighbours[item], earlier, f32(BACKWARDS) * strength)
+        t.wear[NEIGHBOUR_ROW, earlier] += 1
+
+
+@inner
+def strengthen(row: Record, item: int, strength: f32) -> None:
+    # No early exits, so that both searches vectorise.
+    slot = -1
+    for place in range(NEIGHBOURS):
+        slot = max(slot, place if row.items[place] == item else -1)
+    if slot < 0:
+        weakest = np.int64(2**62)
+        for place in range(NEIGHBOURS):
+            # Floats from zero up order as their bits do.
+            weakest = min(weakest, np.int64(f32(row.strengths[place]).view(np.int32)) * NEIGHBOURS + place)
+        slot = weakest % NEIGHBOURS
+        row.items[slot] = item
+    row.strengths[slot] += strength
+
+
+@inner
+def gather(t: Tables) -> None:
+    """Sum in `t.follows` how strongly each item follows those in `work.context`."""
+    work = t.work[0]
+    for age in range(min(work.context_size, CONTEXT)):
+        row = t.neighbours[work.context[age]]
+        say = f32(FADE**age / (row.support + PRIOR_SUPPORT) ** DAMPING)
+        for place in range(NEIGHBOURS):
+            if row.items[place] >= 0:
+                t.follows[row.items[place]] += say * row.strengths[place]
+
+
+@inner
+def log_follows(follows: f32) -> f32:
+    return log(f32(1) + follows * f32(1 / FLOOR))
+
+
+@inner
+def disperse(t: Tables) -> None:
+    """Undo `gather`."""
+    work = t.work[0]
+    for age in range(min(work.context_size, CONTEXT)):
+        for item in t.neighbours[work.context[age]].items:
+            if item >= 0:
+                t.follows[item] = 0

@@ -1,0 +1,93 @@
+"""What happens to the model for each event, and how a user is fitted again after a rebuild."""
+
+from freshrank.model import blend, neighbours, preference, ratings, trend
+from freshrank.model.history import append, find_context, history_of
+from freshrank.model.jit import Array, Record, clear, inner, kernel
+from freshrank.model.tables import CONTEXT, Tables
+
+FOLD_EVENTS = 500  # p forgets, so older events would add little
+WEIGHT_MEMORY = 0.999
+
+
+@kernel
+def learn(t: Tables, users: Array, entries: Array, owners: Array, events: Array, frozen: bool) -> int:
+    """Add events to their owners' histories, which have room, and learn from them in order.
+
+    If `frozen`, only the users learn. Returns how many events were not copies of ones already there.
+    """
+    shared = t.shared[0]
+    added = 0
+    for index, event in enumerate(events):
+        user = users[owners[index]]
+        position, new_item = append(t, user, entries, event)
+        if position < 0:
+            continue
+        added += 1
+        history = history_of(user, entries)
+        entry, before = history[position], history[:position]
+
+        if entry.weight > 0:
+            # One half of a basket must not give the other away.
+            opens_basket = position == len(history) - 1 and not (position and before[-1].ts == entry.ts)
+            if new_item and opens_basket and not frozen:
+                blend.maybe_tune(t, user, before, owners[index:], events[index:])
+            find_context(t, before, CONTEXT)
+            if not frozen:
+                observe(t, entry, new_item)
+            prefer(t, user, entry, t.trend[0].clock + (position << 32), frozen)
+        if entry.rated:
+            ratings.learn(t, user, history, position, frozen)
+        shared.now = entry.ts
+    return added
+
+
+@inner
+def observe(t: Tables, entry: Record, new_item: bool) -> None:
+    """Count a positive, given `work.context`. A repeat adds nothing, so no one user makes a trend."""
+    shared = t.shared[0]
+    shared.mean_weight = (
+        WEIGHT_MEMORY * (shared.mean_weight or entry.weight) + (1 - WEIGHT_MEMORY) * entry.weight
+    )
+    if new_item:
+        trend.count(t, entry.item)
+        neighbours.link(t, entry.item)
+
+
+@inner
+def prefer(t: Tables, user: Record, entry: Record, seed: int, frozen: bool) -> None:
+    """The preference step for a positive, given `work.context`."""
+    if t.work[0].context_size:
+        size = preference.draw_negatives(t, entry.item, seed, frozen)
+        preference.step(t, user.p, size, entry.weight / (t.shared[0].mean_weight or entry.weight), frozen)
+
+
+@kernel
+def fold(t: Tables, users: Array, entries: Array, rows: Array) -> None:
+    """Fit those of the users whose vectors belong to other item tables, from their histories."""
+    for row in rows:
+        user = users[row]
+        if not user.folded:
+            history = history_of(user, entries)
+            clear(user.p)
+            for position in range(max(0, len(history) - FOLD_EVENTS), len(history)):
+                if history[position].weight > 0:
+                    find_context(t, history[:position], CONTEXT)
+                    prefer(t, user, history[position], position, True)
+            ratings.fold(t, user, history)
+            user.folded = True
+
+
+@kernel
+def replay(
+    t: Tables, users: Array, entries: Array, owners: Array, places: Array, counting: bool, seed: int
+) -> None:
+    """Pass over positives that are already in the histories: to count them, or else to learn factors."""
+    for index, place in enumerate(places):
+        user, entry = users[owners[index]], entries[place]
+        find_context(t, entries[user.start : place], CONTEXT)
+        if counting:
+            observe(t, entry, entry.first)
+        else:
+            if entry.first:
+                trend.remember(t, entry.item)
+            prefer(t, user, entry, seed + index, False)

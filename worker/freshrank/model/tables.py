@@ -1,0 +1,154 @@
+"""The arrays that kernels work on. Their lengths are part of their types, so loops over k unroll.
+
+Notation, after Koren: u is a user and i, j are items. p is a user's factors, q an item's factors as
+a candidate, y its factors as part of somebody's history, and b a bias.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from freshrank.model.jit import Array
+
+HALF_LIVES = (100.0, 1_000.0, 20_000.0, 400_000.0)  # of the trend counts, in events
+RECENT = 2**17  # positives remembered, to draw negatives from
+NEGATIVES = 24
+CONTEXT = 10  # a user's last distinct items: what they are after now
+LONG_CONTEXT = 100  # and what they like in general
+NEIGHBOURS = 64  # kept for each item
+SHORTLIST = 60  # θ is fitted to the top of the list, this far down
+
+# A score is θ · features. These are the features' places.
+RUNGS = len(HALF_LIVES)
+OWN, LATELY, ALWAYS, FOLLOWS = range(RUNGS, RUNGS + 4)
+FEATURES = RUNGS + 4
+
+# Each situation has a θ of its own.
+SITUATIONS = 3
+STRANGER, BROWSING, RETURNING = range(SITUATIONS)
+
+# The rows of `Tables.wear`.
+FACTOR_ROW, NEIGHBOUR_ROW, RATING_ROW = range(3)
+
+
+class Tables(NamedTuple):
+    """The item side of the model. Arrays are indexed by item row, and longer than `work.items`."""
+
+    factors: Array  # the preference head
+    neighbours: Array  # what people meet next
+    rated: Array  # the rating head
+    counts: Array  # [rung, item], scaled by `trend.scale`
+    recent: Array  # a ring of the last positives
+    trend: Array  # one TREND
+    shared: Array  # one SHARED
+    # The rest is never stored.
+    wear: Array  # [table, item]: how far a row has moved since it was last saved
+    norms: Array  # ‖q‖
+    bias: Array  # [situation, item]: a cache of the trend's part of the score
+    follows: Array  # scratch for one ranking, zero between two
+    marks: Array  # scratch for one history, zero between two
+    type_weights: Array
+    work: Array  # one record of settings and scratch
+
+
+def record(**fields: object) -> np.dtype[np.void]:
+    return np.dtype(list(fields.items()), align=True)  # type: ignore[arg-type]
+
+
+def floats(*shape: int) -> tuple[str, tuple[int, ...]]:
+    return "<f4", shape
+
+
+TREND = record(clock="<i8", scale=("<f8", RUNGS))
+
+# What is learned about the stream as a whole.
+SHARED = record(
+    theta=("<f8", (SITUATIONS, FEATURES)),
+    hessian=("<f8", (SITUATIONS, FEATURES, FEATURES)),
+    samples=("<i8", SITUATIONS),
+    passed=("<i8", SITUATIONS),  # events since the last sample
+    now="<f8",  # the time of the last event, not the latest time: one wrong clock cannot stick
+    mean_weight="<f8",
+    mean_rating="<f8",
+    ratings="<i8",
+)
+
+NEIGHBOURHOOD = record(items=("<i4", NEIGHBOURS), strengths=floats(NEIGHBOURS), support="<f4")
+
+ENTRY = record(
+    ts="<f8",
+    key="<u8",  # a hash of the event's identity, or 0 where it has none
+    item="<i4",
+    rating="<f4",  # NaN where there is none
+    type="<u2",
+    # Derived from the history as a whole:
+    first="?",  # the user's first event with this item
+    rated="?",  # the user's latest rating of it
+    weight="<f4",  # 0 unless the event is a positive
+)
+
+
+class Shapes(NamedTuple):
+    factors: np.dtype[np.void]
+    rated: np.dtype[np.void]
+    user: np.dtype[np.void]
+    work: np.dtype[np.void]
+
+
+@cache
+def shapes(k: int, rating_k: int) -> Shapes:
+    vector, rating_vector = floats(k), floats(rating_k)
+    return Shapes(
+        factors=record(q=vector, y=vector, q_squares="<f4", y_squares="<f4"),
+        rated=record(q=rating_vector, y=rating_vector, b="<f4", ratings="<f4"),
+        user=record(
+            p=vector,
+            rating_p=rating_vector,
+            rating_p_drift=rating_vector,
+            rating_b=floats(2),  # the bias and its drift
+            folded="?",  # whether the vectors above fit the present item tables
+            # The user's history is entries[start : start + length].
+            start="<i8",
+            length="<i8",
+            room="<i8",
+            incoming="<i8",
+        ),
+        work=record(
+            # Settings
+            learning_rate="f4",
+            user_learning_rate="f4",
+            l2="f4",
+            uniform_negatives="?",
+            rating_learning_rate="f4",
+            rating_l2="f4",
+            by_rating="?",
+            lowest="f8",
+            highest="f8",
+            unit="f8",
+            biases="?",
+            interactions="?",
+            implicit="?",
+            drift="?",
+            # Scratch
+            items="i8",
+            bias_clock=("i8", SITUATIONS),
+            situation="i8",
+            context=("i4", LONG_CONTEXT),
+            context_size="i8",
+            context_weights=floats(CONTEXT),
+            parts=floats(FOLLOWS - OWN, k),
+            phi=vector,
+            gradient=vector,
+            candidates=("i4", 1 + NEGATIVES),
+            errors=floats(1 + NEGATIVES),
+            shortlist=("i4", SHORTLIST),
+            scores=floats(SHORTLIST),
+            hits=floats(SHORTLIST),
+            features=("f8", (SHORTLIST, FEATURES)),
+            system=("f8", (FEATURES, FEATURES + 1)),
+            z=rating_vector,
+            z_before=rating_vector,
+            taste=rating_vector,
+        ),
+    )

@@ -1,0 +1,21 @@
+"""`python -m freshrank.model.warmup` compiles every kernel into numba's cache."""
+
+from freshrank.events import Event
+from freshrank.model.history import appraise_all
+from freshrank.model.model import Model
+from freshrank.model.trend import count_all
+
+
+def warm_up() -> None:
+    model = Model()
+    model.learn([Event("u", "a"), Event("u", "b", rating=4)])
+    model.rebuild()
+    model.recommend("u")
+    model.predict("u", "a")
+    model.similar("a")
+    appraise_all(model.items.tables, model.users.rows, model.users.entries)
+    count_all(model.items.tables, model.users.find([]))
+
+
+if __name__ == "__main__":
+    warm_up()

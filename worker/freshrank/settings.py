@@ -1,0 +1,150 @@
+"""Every setting. A flag beats the environment (`FRESHRANK_*`), which beats `freshrank.toml`."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from freshrank.errors import FreshrankError
+
+CONFIG_FILE = Path("freshrank.toml")
+
+TYPE_WEIGHTS = {
+    "view": 1.0,
+    "click": 1.0,
+    "rating": 2.0,
+    "like": 2.0,
+    "bookmark": 2.0,
+    "comment": 2.0,
+    "follow": 2.0,
+    "cart": 3.0,
+    "purchase": 4.0,
+}
+
+
+def _split(value: object) -> object:
+    """`a,b` as people type it, or `["a", "b"]`."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.startswith("[") else [s.strip() for s in value.split(",") if s.strip()]
+
+
+def _parse(value: object) -> object:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def _rising(scale: tuple[float, float]) -> tuple[float, float]:
+    if max(map(abs, scale)) > 1e6:
+        raise ValueError("ratings must lie within a million of zero")
+    if scale[0] >= scale[1]:
+        raise ValueError("the lowest rating must come first")
+    return scale
+
+
+def _with_defaults(weights: dict[str, float]) -> dict[str, float]:
+    return TYPE_WEIGHTS | {name.strip().lower(): weight for name, weight in weights.items()}
+
+
+Names = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(min_length=1)]
+Scale = Annotated[tuple[float, float], NoDecode, BeforeValidator(_split), AfterValidator(_rising)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+Weights = Annotated[dict[str, Weight], NoDecode, BeforeValidator(_parse), AfterValidator(_with_defaults)]
+RatingModel = Literal["biases", "funk-svd", "bias-svd", "svd++", "time-svd++"]
+
+
+class ModelSettings(BaseModel):
+    """What shapes the model. Each is a keyword of `Model`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    rating_scale: Scale = (0.5, 5.0)
+    """The lowest and the highest rating. One under the midpoint is never a positive."""
+    type_weights: Weights = TYPE_WEIGHTS
+    """How much each event type shows liking; added to the defaults. 0 only marks the item as seen."""
+    order_by: Literal["preference", "rating"] = "preference"
+    """Order lists by what the user is likely to want next, or by predicted rating."""
+
+    factors: int = Field(64, ge=1, le=1024)
+    """k of the preference head."""
+    learning_rate: float = Field(0.5, gt=0, le=2)
+    """AdaGrad's rate for q and y."""
+    user_learning_rate: float = Field(0.2, ge=0, le=1)
+    """SGD's rate for p."""
+    l2: float = Field(0.05, ge=0, le=0.5)
+    """L2 of the online step."""
+    negatives: Literal["popular", "uniform"] = "popular"
+    """Draw negatives from recent events, or evenly from all items."""
+    als_alpha: float = Field(15, gt=0, le=1000)
+    """α in the confidence 1 + α·count."""
+    als_l2: float = Field(20, gt=0)
+    """λ of ALS."""
+    als_sweeps: int = Field(6, ge=1)
+    """Sweeps of ALS in a rebuild."""
+    rebuild_passes: int = Field(2, ge=0)
+    """Passes of the online step over recent history, after ALS."""
+
+    rating_model: RatingModel = "time-svd++"
+    """Which member of the family predicts ratings."""
+    rating_solver: Literal["sgd", "als"] = "sgd"
+    """How a rebuild fits it."""
+    rating_factors: int = Field(32, ge=1, le=1024)
+    """k of the rating head."""
+    rating_learning_rate: float = Field(0.01, gt=0, le=0.03)
+    """SGD's rate for the rating head."""
+    rating_l2: float = Field(0.05, ge=0, le=1)
+    """L2 of the rating head."""
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Like the constructor, with a one-line error that repeats no value: it may be a secret."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, fault['loc']))}: "
+                + ("no such setting" if fault["type"] == "extra_forbidden" else fault["msg"])
+                for fault in error.errors()
+            )
+            raise FreshrankError(f"bad setting {'; '.join(faults)}") from None
+
+
+class Settings(BaseSettings, ModelSettings):
+    """The model's settings, and where and how to run it."""
+
+    model_config = SettingsConfigDict(env_prefix="FRESHRANK_", env_ignore_empty=True)
+
+    redis_url: str = Field("redis://localhost:6379", repr=False)
+    """Redis 7.0 or newer, or Valkey."""
+    namespace: str = Field("freshrank", pattern=r"^[A-Za-z0-9_.-]{1,100}$")
+    """The prefix of every Redis key, and the Kafka consumer group."""
+    kafka_bootstrap_servers: Names = ["localhost:9092"]
+    """Brokers, separated by commas."""
+    kafka_topics: Names = ["events"]
+    """Topics to read, separated by commas."""
+    kafka_options: Annotated[dict[str, Any], NoDecode, BeforeValidator(_parse)] = Field({}, repr=False)
+    """kafka-python's own settings, as JSON."""
+    batch_size: int = Field(10_000, ge=1, le=100_000)
+    """The most messages in one commit."""
+    list_length: int = Field(20, ge=1, le=1000)
+    """Items in a stored list."""
+    rebuild_interval: float = Field(3600, ge=0)
+    """Seconds between rebuilds, which come sooner while the history grows fast. 0 turns them off."""
+    threads: int | None = Field(None, ge=1)
+    """Threads of a rebuild; by default one for each CPU."""
+
+    @classmethod
+    def load(cls, config: Path | None = None, **flags: Any) -> Self:
+        path = config or CONFIG_FILE
+        try:
+            from_file = tomllib.loads(path.read_text("utf-8-sig")) if config or path.exists() else {}
+        except (OSError, ValueError) as error:
+            raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error
+        return cls.of(**from_file | EnvSettingsSource(cls)() | flags)
+
+    def model(self, stored: ModelSettings | None = None) -> ModelSettings:
+        """The model settings that were given, over the stored ones: a forgotten flag changes nothing."""
+        given = self.model_dump(include=self.model_fields_set & ModelSettings.model_fields.keys())
+        return ModelSettings(**(stored.model_dump() if stored else {}) | given)
