@@ -9,5 +9,13 @@ class BadEvent(FreshrankError, ValueError):
     """An event, message or row that cannot be used."""
 
 
+class OffScale(BadEvent):
+    """A rating outside the scale. Many of them mean that the scale is wrong."""
+
+
+class UnknownType(BadEvent):
+    """An event whose type has no weight."""
+
+
 class Unreachable(FreshrankError, ConnectionError):
     """Kafka or Redis did not answer."""

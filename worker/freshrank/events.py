@@ -39,13 +39,6 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
         if self.ts is not None and not -MAX_TIME < self.ts < MAX_TIME:
             raise BadEvent(f"ts {self.ts} is not a time in epoch seconds")
 
-    def check_rating(self, scale: tuple[float, float]) -> None:
-        if self.rating is not None and not scale[0] <= self.rating <= scale[1]:
-            raise BadEvent(
-                f"rating {self.rating:g} is outside the scale {scale[0]:g} to {scale[1]:g} "
-                "(the rating_scale setting)"
-            )
-
 
 def as_id(value: object, field: str) -> str:
     """The text of an id. 42, 42.0 and "42" are one id; "042" is another."""

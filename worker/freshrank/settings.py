@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
-from freshrank.errors import FreshrankError
+from freshrank.errors import FreshrankError, OffScale
+from freshrank.events import Event
 
 CONFIG_FILE = Path("freshrank.toml")
 
@@ -96,6 +97,17 @@ class ModelSettings(BaseModel):
     """SGD's rate for the rating head."""
     rating_l2: float = Field(0.05, ge=0, le=1)
     """L2 of the rating head."""
+
+    def accepts(self, event: Event) -> bool:
+        """Whether the event is of a known type. If so, a rating outside the scale raises `OffScale`."""
+        if event.type not in self.type_weights:
+            return False
+        if event.rating is not None and not self.rating_scale[0] <= event.rating <= self.rating_scale[1]:
+            raise OffScale(
+                f"rating {event.rating:g} is outside the scale {self.rating_scale[0]:g} to "
+                f"{self.rating_scale[1]:g} (the rating_scale setting)"
+            )
+        return True
 
     @classmethod
     def of(cls, **values: Any) -> Self:

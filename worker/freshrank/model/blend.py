@@ -76,7 +76,7 @@ def list_features(t: Tables, item: int, features: Array) -> None:
 
 @inner
 def newton_step(t: Tables, size: int) -> None:
-    """θ += (H + stiffness)⁻¹ (mean x of the hits − E x), where H sums the covariances of x under the softmax."""
+    """θ += (H + stiffness)⁻¹ (mean x of the hits − E x), where H sums the softmax's covariances of x."""
     work = t.work[0]
     x, chances, system = work.features, work.scores, work.system
     theta, hessian = t.shared[0].theta[work.situation], t.shared[0].hessian[work.situation]

@@ -37,7 +37,7 @@ def inner(function: F) -> F:
 
 
 def view(function: F) -> F:
-    """An `inner` that returns part of an array. Without reference counts it must be pasted into its caller."""
+    """An `inner` that returns part of an array. With no reference counts, it must be inlined early."""
     return cast(F, _njit(inline="always")(function))
 
 

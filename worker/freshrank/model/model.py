@@ -1,7 +1,6 @@
 """The recommender in memory. The worker and the lookups run this same class over users from Redis."""
 
 import logging
-import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -54,9 +53,10 @@ class Model:
         self.skipped: Counter[str] = Counter()  # events of types that have no weight, by type
 
     @classmethod
-    def over(cls, items: Items, users: Users) -> Self:
+    def over(cls, items: Items, users: Users | None = None) -> Self:
         model = cls.__new__(cls)
-        model.items, model.users, model.skipped = items, users, Counter()
+        model.items, model.skipped = items, Counter()
+        model.users = Users(items.shapes.user) if users is None else users
         return model
 
     def learn(self, events: Event | Iterable[Event]) -> int:
@@ -64,15 +64,12 @@ class Model:
 
         A rating outside the scale raises `BadEvent` before anything is learned.
         """
-        settings = self.items.settings
-        known, skipped = [], []
+        accepts, known, skipped = self.items.settings.accepts, [], []
         for event in [events] if isinstance(events, Event) else events:
-            if event.type not in settings.type_weights:
+            if accepts(event):
+                known.append(event)
+            else:
                 skipped.append(event.type)
-                continue
-            if event.rating is not None:
-                event.check_rating(settings.rating_scale)
-            known.append(event)
         for name in skipped:
             if name not in self.skipped:
                 log.warning(
@@ -115,10 +112,10 @@ class Model:
 
     def rebuild(self, threads: int | None = None) -> None:
         """Fit both heads again from the histories."""
-        from freshrank.model.rebuild import rebuild  # brings scipy, which a lookup should not wait for
+        from freshrank.model.rebuild import refit  # brings scipy, which a lookup should not wait for
 
         with self.items.lock:
-            rebuild(self.items, self.users, threads or os.cpu_count() or 1)
+            refit(self.items, self.users, threads)
             self.items.generation += 1
 
     def recommend(self, user: str, n: int = 10) -> Ranking:

@@ -7,6 +7,7 @@ from scipy.sparse.linalg import lsqr
 from freshrank.model import als, ratings
 from freshrank.model.items import Items
 from freshrank.model.jit import Array, f32
+from freshrank.model.tables import RATING_ROW
 from freshrank.model.users import Users
 
 HELD_OUT = 0.1
@@ -28,6 +29,7 @@ def fit_ratings(items: Items, users: Users, owners: Array, places: Array, thread
     t.shared["ratings"] = len(entries)
     t.shared["mean_rating"] = entries["rating"].mean(dtype=float)
     t.rated["ratings"] = np.bincount(entries["item"], minlength=len(t.rated))
+    t.wear[RATING_ROW, users.entries["item"][places]] = 1
     if items.settings.rating_solver == "sgd":
         by_sgd(items, users, np.unique(owners[rated]), places[rated])
         return

@@ -1,5 +1,7 @@
 """The rebuild: both heads again from the histories alone, which undoes the online steps' drift."""
 
+import os
+
 import numpy as np
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
@@ -8,13 +10,15 @@ from freshrank.model import als, online
 from freshrank.model.items import Items
 from freshrank.model.jit import Array, f32
 from freshrank.model.rating_fit import fit_ratings
+from freshrank.model.tables import FACTOR_ROW
 from freshrank.model.users import Users
 
 RECENT_POSITIVES = 2_000_000  # what the passes after ALS cover
 FACTOR_LENGTH = 2.0
 
 
-def rebuild(items: Items, users: Users, threads: int) -> None:
+def refit(items: Items, users: Users, threads: int | None) -> None:
+    threads = threads or os.cpu_count() or 1
     items.forget_learning()
     owners, places = users.in_time_order()
     positive = users.entries["weight"][places] > 0
@@ -39,6 +43,7 @@ def fit_preference(items: Items, users: Users, owners: Array, places: Array, thr
     )
     liked = np.bincount(columns, minlength=len(items)) > 0
     factors["q"][liked] = factors["y"][liked] = for_softmax(q[liked])
+    t.wear[FACTOR_ROW, : len(items)] = liked
 
     recent = slice(-RECENT_POSITIVES, None)
     for number in range(settings.rebuild_passes):

@@ -1,0 +1,3 @@
+from freshrank.cli import main
+
+main()

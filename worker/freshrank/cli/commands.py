@@ -1,0 +1,131 @@
+"""The commands."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from freshrank.cli import display
+from freshrank.cli.options import AsJson, EventsFile, with_settings
+
+if TYPE_CHECKING:
+    from freshrank.settings import Settings
+
+app = typer.Typer(
+    help="A streaming recommender: events from Kafka, online SVD++ in Redis, fresh top-N lists.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would show local variables, passwords among them
+)
+
+
+@app.command()
+@with_settings
+def demo(
+    settings: "Settings",
+    events: Annotated[
+        Path | None, typer.Option(help="Stream this file in place of the simulated shop.")
+    ] = None,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Keep the servers up afterwards, until Ctrl-C.")
+    ] = False,
+    traffic: Annotated[
+        bool, typer.Option("--traffic", help="Only send the shop's events to your own Kafka.")
+    ] = False,
+) -> None:
+    """See it work, on a private Redis and broker."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from freshrank.cli.demo import run_demo, send_traffic
+
+    display.start_logging(logging.WARNING)
+    if traffic:
+        send_traffic(settings)
+    else:
+        run_demo(settings, events, stay)
+
+
+@app.command()
+@with_settings
+def run(settings: "Settings") -> None:
+    """Consume Kafka, learn, and write lists to Redis, until SIGTERM or Ctrl-C."""
+    stop = threading.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: stop.set())
+    from freshrank.jobs.worker import Worker
+
+    display.start_logging(logging.INFO)
+    Worker(settings).run(stop)
+
+
+@app.command("import")
+@with_settings
+def import_(settings: "Settings", file: EventsFile, as_json: AsJson = False) -> None:
+    """Write a file of events straight to Redis, then rebuild. Importing it again adds nothing."""
+    from freshrank.jobs.importer import import_file
+
+    with display.progress_bars() as progress:
+        imported = import_file(settings, file, progress)
+    if as_json:
+        return display.print_json(imported)
+    print(f"Took {imported.usable:,} rows, of which {imported.added:,} were new.")
+    display.print_skipped(imported.skipped)
+    return display.print_rebuild(imported.generation)
+
+
+@app.command()
+@with_settings
+def replay(settings: "Settings", file: EventsFile, as_json: AsJson = False) -> None:
+    """Send a file of events to Kafka's first topic."""
+    from freshrank.jobs.replay import replay_file
+
+    display.start_logging(logging.WARNING)
+    with display.progress_bars() as progress:
+        survey = replay_file(settings, file, progress)
+    if as_json:
+        return display.print_json(survey)
+    print(f"Sent {survey.usable:,} events to topic {settings.kafka_topics[0]!r}.")
+    return display.print_skipped(survey.skipped)
+
+
+@app.command()
+@with_settings
+def rebuild(settings: "Settings", as_json: AsJson = False) -> None:
+    """Fit the model again from the stored histories, and refresh every list."""
+    from freshrank.jobs.rebuild import rebuild
+
+    with display.progress_bars() as progress:
+        manifest = rebuild(settings, progress)
+    (display.print_json if as_json else display.print_rebuild)(manifest)
+
+
+@app.command()
+@with_settings
+def recommend(
+    settings: "Settings",
+    user: str,
+    n: Annotated[int, typer.Option("-n", "--n", help="How many items.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Print a user's list, scored now."""
+    from freshrank.serving.recommender import Recommender
+
+    ranking = Recommender(settings.redis_url, settings.namespace).recommend(user, n)
+    if as_json:
+        display.print_json({"user": user, "items": [result._asdict() for result in ranking], **vars(ranking)})
+    else:
+        display.print_ranking(user, ranking)
+
+
+@app.command()
+@with_settings
+def status(settings: "Settings", as_json: AsJson = False) -> None:
+    """Show events, generation, workers, lag and dead letters."""
+    from freshrank.store.status import read_status
+    from freshrank.store.store import Store
+
+    store = Store(settings.redis_url, settings.namespace)
+    with store.reaching():
+        (display.print_json if as_json else display.print_status)(read_status(store))

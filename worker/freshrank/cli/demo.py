@@ -1,0 +1,170 @@
+"""`freshrank demo`: the real worker between a private broker and a private Redis."""
+
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from freshrank.cli import display
+from freshrank.events import Event
+from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.worker import Worker
+from freshrank.local.broker import KAFKA_OPTIONS, local_broker
+from freshrank.local.redis import local_redis
+from freshrank.local.shop import DEPARTMENT_OF, DEPARTMENTS, shop_events
+from freshrank.model.warmup import warm_up
+from freshrank.settings import Settings
+from freshrank.sources.files import EventFile
+from freshrank.sources.kafka import produce
+from freshrank.sources.survey import survey, usable_events
+from freshrank.store.status import Status, read_status
+from freshrank.store.store import Store
+
+SHOP_EVENTS = 60_000
+PARTITIONS = 8
+EVENTS_AT_ONCE = 20_000  # the broker drops what a partition holds beyond 5 MiB, so the worker sets the pace
+SHOPPER = "you"
+SHOWN = 5
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+class Demo:
+    def __init__(self, settings: Settings, worker: Future[None]) -> None:
+        self.settings, self.worker = settings, worker
+        self.store = Store(settings.redis_url, settings.namespace)
+        self.sent = 0
+
+    def send(self, events: Iterable[Event]) -> None:
+        """Through the broker, and wait until the worker has committed them."""
+        events = iter(events)
+        while chunk := list(islice(events, EVENTS_AT_ONCE)):
+            self.sent += produce(self.settings, chunk)
+            self.wait_until(lambda status: sum(status.offsets.values()) >= self.sent)
+        self.wait_until(lambda status: not status.lists_owed)
+
+    def wait_until(self, done: Callable[[Status], bool]) -> None:
+        while not done(read_status(self.store)):
+            with suppress(TimeoutError):
+                self.worker.result(timeout=0.05)  # raises what has stopped the worker
+
+    def show(self, story: str, user: str) -> None:
+        keys = self.store.keys
+        key = keys.top_prefix + user if self.store.client.exists(keys.top_prefix + user) else keys.trending
+        table = Table(box=None, show_header=False, padding=(0, 0, 0, 3))
+        for place, item in enumerate(json.loads(self.store.client.get(key) or "[]")[:SHOWN], 1):
+            table.add_row(str(place), display.plain(item), DEPARTMENT_OF.get(item, ""))
+        console.print(f"\n{story}", style="bold")
+        console.print(f"GET {display.plain(key)}", style="dim")
+        console.print(table)
+
+    def rebuild(self) -> None:
+        console.print(
+            "\nNow a rebuild: weighted ALS over all histories, while the worker keeps consuming.",
+            style="bold",
+        )
+        with display.progress_bars() as progress:
+            manifest = rebuild(self.settings, progress)
+        display.print_rebuild(manifest)
+
+
+def run_demo(settings: Settings, path: Path | None, stay: bool) -> None:
+    file = EventFile(path) if path else None
+    if file:
+        with display.progress_bars() as progress:
+            display.print_skipped(survey(file, settings, partial(progress, "Checking")).skipped)
+    console.print("freshrank demo", style="bold")
+    console.print(
+        f"The events are from {'your file' if file else 'a simulated shop'}. The worker and Redis are real. "
+        "The broker is librdkafka's mock cluster, which speaks Kafka's protocol but is not Apache Kafka."
+    )
+    with ExitStack() as stack:
+        with display.progress_bars() as progress:
+            progress("Starting Redis and the broker", None)
+            redis, broker = stack.enter_context(local_redis()), stack.enter_context(local_broker())
+            broker.create_topic("events", PARTITIONS)
+            progress("Compiling kernels (once)", None)
+            warm_up()
+        addresses = {
+            "redis_url": redis.url,
+            "kafka_bootstrap_servers": [broker.bootstrap_servers],
+            "kafka_topics": ["events"],
+            "kafka_options": KAFKA_OPTIONS,
+        }
+        settings = settings.model_copy(update=addresses)
+        stop = threading.Event()
+        worker = stack.enter_context(ThreadPoolExecutor(1)).submit(Worker(settings).run, stop)
+        stack.callback(stop.set)
+        demo = Demo(settings, worker)
+        if file:
+            show_file(demo, file)
+        else:
+            show_shop(demo)
+        print()
+        display.print_status(read_status(demo.store))
+        if stay:
+            print_addresses(settings)
+            with suppress(KeyboardInterrupt):
+                worker.result()
+
+
+def show_shop(demo: Demo) -> None:
+    with display.progress_bars() as progress:
+        progress(f"Streaming {SHOP_EVENTS:,} events", None)
+        demo.send(islice(shop_events(start=time.time() - SHOP_EVENTS / 5, per_second=5), SHOP_EVENTS))
+    demo.show("You arrive. Nothing is known of you, so you get what is trending.", SHOPPER)
+    for clicks in DEPARTMENTS["Coffee"][:1], DEPARTMENTS["Camping"][:3]:
+        demo.send(Event(SHOPPER, item) for item in clicks)
+        demo.show(f"You click {', '.join(clicks)}.", SHOPPER)
+    demo.rebuild()
+    demo.show("Your list, from the new generation.", SHOPPER)
+
+
+def show_file(demo: Demo, file: EventFile) -> None:
+    with display.progress_bars() as progress:
+        events = usable_events(file, demo.settings, partial(progress, "Streaming"))
+        last = next(events)
+
+        def all_but_last() -> Iterator[Event]:
+            nonlocal last
+            for event in events:
+                yield last
+                last = event
+
+        demo.send(all_but_last())
+    user = display.plain(last.user)
+    demo.show(f"The list of user {user}, before the file's last event.", last.user)
+    demo.send([last])
+    demo.show(f"After their {display.plain(last.type)} of {display.plain(last.item)}.", last.user)
+    demo.rebuild()
+    demo.show("Their list, from the new generation.", last.user)
+
+
+def print_addresses(settings: Settings) -> None:
+    print("\nStill running; Ctrl-C stops it all. In another terminal:\n")
+    print(f"export FRESHRANK_REDIS_URL={settings.redis_url}")
+    print(f"export FRESHRANK_KAFKA_BOOTSTRAP_SERVERS={settings.kafka_bootstrap_servers[0]}")
+    print(f"export FRESHRANK_KAFKA_OPTIONS='{json.dumps(settings.kafka_options)}'")
+    print(f"{sys.executable} -m freshrank status", flush=True)
+
+
+def send_traffic(settings: Settings) -> None:
+    def as_they_happen() -> Iterator[Event]:
+        for event in shop_events(start=time.time()):
+            time.sleep(max(0, (event.ts or 0) - time.time()))
+            yield event
+
+    print(
+        f"Sending a simulated shop's events to topic {settings.kafka_topics[0]!r}, until stopped.", flush=True
+    )
+    with suppress(KeyboardInterrupt):
+        produce(settings, as_they_happen())

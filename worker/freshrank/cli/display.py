@@ -1,0 +1,100 @@
+"""What the terminal shows. Data goes to stdout; progress and logs go to stderr."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+if TYPE_CHECKING:
+    from freshrank.model.model import Ranking
+    from freshrank.sources.survey import Skipped
+    from freshrank.store.generations import Manifest
+    from freshrank.store.status import Status
+
+
+def start_logging(level: int) -> None:
+    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # a line for every attempt to connect
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
+def plain(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return text if text.isprintable() else repr(text)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, float | None], None]]:
+    """A function of (step, share done) that draws one bar for each step. A share of None is unknown."""
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    tasks: dict[str, TaskID] = {}
+
+    def finish() -> None:
+        for task in tasks.values():
+            bars.update(task, total=1, completed=1)
+
+    def show(step: str, share: float | None) -> None:
+        if step not in tasks:
+            finish()
+            tasks[step] = bars.add_task(step, total=None if share is None else 1)
+            bars.start()
+        bars.update(tasks[step], completed=share)
+
+    bars = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    try:
+        yield show
+        finish()
+    finally:
+        if tasks:
+            bars.stop()
+
+
+def print_ranking(user: str, ranking: "Ranking") -> None:
+    if not ranking:
+        print(f"Nothing to recommend to {plain(user)}: no unseen items.")
+    elif not ranking.personal:
+        print(f"Nothing is known of what {plain(user)} likes, so this is what is trending.", file=sys.stderr)
+    for place, (item, score) in enumerate(ranking, 1):
+        print(f"{place:3}  {score:7.3f}  {plain(item)}")
+
+
+def print_skipped(kinds: "list[Skipped]") -> None:
+    for skipped in kinds:
+        lines = ", ".join(map(str, skipped.lines))
+        print(f"Skipped {skipped.rows:,} (such as line {lines}): {plain(skipped.reason)}")
+
+
+def print_rebuild(manifest: "Manifest | None") -> None:
+    if manifest is None:
+        print("Nothing to do: there are no events yet.")
+    else:
+        print(f"Generation {manifest.number}: {manifest.events:,} events, fitted in {manifest.seconds:.1f} s")
+
+
+def print_status(status: "Status") -> None:
+    age = f", {time.time() - status.built_at:,.0f} s old" if status.built_at else ""
+    generation = "none yet" if status.generation is None else f"{status.generation}{age}"
+    rows = {
+        "namespace": status.namespace,
+        "events": f"{status.events:,} of {status.users:,} users",
+        "generation": generation + ("; rebuilding" if status.rebuilding else ""),
+        "workers": f"{status.workers}, lag {status.lag:,}" if status.workers else "none",
+        "lists owed": f"{status.lists_owed:,}",
+        "skipped types": ", ".join(f"{plain(name)} {n:,}" for name, n in status.skipped.items()) or "none",
+        "dead letters": f"{status.dead_letters:,}",
+    }
+    for label, value in rows.items():
+        print(f"{label:14} {value}")
+    for letter in status.dead_letter_examples:
+        print(
+            f"  {letter.topic}, partition {letter.partition}, offset {letter.offset}: {plain(letter.reason)}"
+        )

@@ -1,0 +1,63 @@
+"""The flags that every command shares, and how they become settings."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from freshrank.errors import FreshrankError
+
+if TYPE_CHECKING:
+    from freshrank.settings import Settings
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EventsFile = Annotated[
+    Path, typer.Argument(help="CSV or JSON Lines, gzipped or not: user,item,type,rating,ts.")
+]
+
+
+def _flag(*names: str, help: str, metavar: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Settings")
+
+
+def _settings(
+    redis_url: Annotated[str | None, _flag(help="By default redis://localhost:6379.", metavar="URL")] = None,
+    namespace: Annotated[str | None, _flag(help="Key prefix and consumer group.", metavar="NAME")] = None,
+    kafka_bootstrap_servers: Annotated[
+        str | None, _flag(help="By default localhost:9092.", metavar="A,B")
+    ] = None,
+    kafka_topics: Annotated[str | None, _flag(help="By default events.", metavar="A,B")] = None,
+    kafka_options: Annotated[str | None, _flag(help="kafka-python's settings.", metavar="JSON")] = None,
+    rating_scale: Annotated[str | None, _flag(help="By default 0.5,5.", metavar="LOW,HIGH")] = None,
+    others: Annotated[
+        list[str] | None, _flag("--set", help="Any other setting.", metavar="NAME=VALUE")
+    ] = None,
+    config: Annotated[Path | None, _flag(help="In place of ./freshrank.toml.", metavar="FILE")] = None,
+) -> "Settings":
+    flags = {name: value for name, value in locals().items() if isinstance(value, str)}
+    from freshrank.settings import Settings
+
+    for pair in others or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise FreshrankError("--set takes NAME=VALUE")
+        flags[name.replace("-", "_")] = value
+    return Settings.load(config, **flags)
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Show the shared flags in place of a command's first parameter, and pass it their `Settings`."""
+    shared = inspect.signature(_settings).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        command(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [*own, *shared.values()]
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags

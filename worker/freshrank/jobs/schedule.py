@@ -1,0 +1,83 @@
+"""When to rebuild, and the process that does it while the worker goes on consuming."""
+
+import logging
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from uuid import uuid4
+
+from redis import RedisError
+
+from freshrank.settings import Settings
+from freshrank.store import generations, lease, shards
+from freshrank.store.generations import Manifest
+from freshrank.store.store import Store
+
+YOUNG_GROWTH = 2  # a history that has grown this many times over is rebuilt early
+FEWEST_EVENTS = 1_000  # for an early rebuild
+SHORTEST_REST = 10  # seconds
+REST_PER_SECOND_OF_WORK = 4
+REST_AFTER_FAILURE = 60
+
+log = logging.getLogger(__name__)
+
+
+def reason_to_rebuild(settings: Settings, last: Manifest, swept: bool, events: int, now: float) -> str | None:
+    age = now - last.built_at
+    if not events or age < min(
+        settings.rebuild_interval, max(SHORTEST_REST, REST_PER_SECOND_OF_WORK * last.seconds)
+    ):
+        return None
+    if settings.model(last.model_settings) != last.model_settings:
+        return "the model's settings have changed"
+    if not swept:
+        return "the last one did not finish its lists"
+    if events >= max(FEWEST_EVENTS, YOUNG_GROWTH * last.events):
+        return "the history has grown fast"
+    if age >= settings.rebuild_interval and events != last.events:
+        return "the interval has passed"
+    return None
+
+
+class Scheduler:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._process: subprocess.Popen[bytes] | None = None
+        self._token = uuid4().hex  # ours, so that we can free the lease of a child that has died
+        self._rest_until = 0.0
+
+    def check(self) -> None:
+        if self._process:
+            if self._process.poll() is None:
+                return
+            if self._process.returncode:
+                log.error("the rebuild ended with status %d", self._process.returncode)
+                self._rest_until = time.monotonic() + REST_AFTER_FAILURE
+            self.close()
+        store = self._store
+        if not self._settings.rebuild_interval or time.monotonic() < self._rest_until or lease.is_held(store):
+            return
+        if last := generations.current(store):
+            swept = generations.last_swept(store) == last.number
+            if reason := reason_to_rebuild(
+                self._settings, last, swept, shards.count_events(store), time.time()
+            ):
+                log.info("rebuilding: %s", reason)
+                self._start()
+
+    def _start(self) -> None:
+        command = [sys.executable, "-P", "-m", "freshrank.jobs.rebuild", self._token]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        assert self._process.stdin
+        with self._process.stdin as pipe:  # not arguments, which others can see: settings hold passwords
+            pipe.write(self._settings.model_dump_json(exclude_unset=True).encode())
+
+    def close(self) -> None:
+        """A rebuild may be killed at any point: it changes nothing that is served until its one switch."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+            with suppress(RedisError):
+                lease.free(self._store, self._token)

@@ -1,0 +1,139 @@
+"""`freshrank run`: poll, decode, ingest, write lists; and in between, the chores."""
+
+import logging
+from contextlib import closing, suppress
+from threading import Event as Flag
+from uuid import uuid4
+
+from redis import RedisError
+
+from freshrank.jobs import refresh
+from freshrank.jobs.batch import Batch, decode
+from freshrank.jobs.ingest import ingest
+from freshrank.jobs.pace import Pace
+from freshrank.jobs.schedule import Scheduler
+from freshrank.settings import Settings
+from freshrank.sources.kafka import Consumer
+from freshrank.store import generations, shards, status
+from freshrank.store.keys import SHARDS
+from freshrank.store.replica import Replica
+from freshrank.store.store import Stale, Store
+
+POLL_SECONDS = 0.1
+RETRY_SECONDS = 1.0
+MOST_WARNINGS = 100
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.name = uuid4().hex
+        self.store = Store(settings.redis_url, settings.namespace)
+        with self.store.reaching():
+            self.store.check_format()
+        self.consumer = Consumer(settings)
+        self.scheduler = Scheduler(self.store, settings)
+        self.sharing, self.paying, self.reporting = Pace(0.1), Pace(1.0), Pace(1.0)
+        self.in_debt = True
+        self.skipped: set[str] = set()
+        with self.store.reaching():
+            self.load()
+
+    def run(self, stop: Flag) -> None:
+        """Until `stop` is set, whatever happens to Redis meanwhile."""
+        stale = False
+        with closing(self.consumer), closing(self.scheduler):
+            while not stop.is_set():
+                try:
+                    if stale:
+                        self.load()
+                    stale = True
+                    self.turn()
+                    stale = False
+                except Stale:
+                    pass
+                except RedisError as error:
+                    log.warning("Redis at %s: %.300s; trying again", self.store.address, error)
+                    stop.wait(RETRY_SECONDS)
+            # All that follows is derived, so failing to save it loses no event.
+            with suppress(Stale, RedisError):
+                if not stale:
+                    self.share(everything=True)
+                    self.report()
+                status.sign_off(self.store, self.name)
+
+    def load(self) -> None:
+        """Drop all that is in memory, and start again from what Redis has."""
+        generations.align(self.store, self.settings.model())
+        self.replica = Replica.load(self.store)
+        self.rules = self.settings.model(self.replica.items.settings)
+        self.consumer.needs_seek = True
+        log.info("generation %d, %d items", self.replica.items.generation, len(self.replica.items))
+
+    def turn(self) -> None:
+        polled = self.consumer.poll(0 if self.in_debt else POLL_SECONDS, self.settings.batch_size)
+        if not self.consumer.joined:
+            self.consumer.needs_seek = True
+            self.in_debt = False
+            return
+        if self.consumer.needs_seek:
+            self.seek()
+            return
+
+        backlog = sum(lag for _, lag in self.consumer.progress().values()) > self.settings.batch_size
+        if polled:
+            batch = decode(polled, self.offsets, self.rules)
+            model, blobs = ingest(self.replica, batch)
+            self.committed(batch)
+            if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
+                refresh.write_lists(self.replica, model, blobs, self.settings.list_length)
+
+        self.sharing.run(self.share)
+        if self.in_debt and not backlog:
+            self.pay()
+        else:
+            self.paying.run(self.pay)
+        self.reporting.run(self.report)
+
+    def seek(self) -> None:
+        """Resume each partition at the lowest offset that a shard needs; the others skip what they have."""
+        self.offsets = shards.offsets(self.store)
+
+        def lowest(partition: str) -> int | None:
+            stored = [shard[partition] for shard in self.offsets if partition in shard]
+            return min(stored) if len(stored) == SHARDS else None
+
+        self.consumer.seek(lowest)
+
+    def committed(self, batch: Batch) -> None:
+        for shard, ledger in batch.ledgers.items():
+            self.offsets[shard].update({partition: new for partition, (_, new) in ledger.offsets.items()})
+            for name in ledger.skipped.keys() - self.skipped if len(self.skipped) < MOST_WARNINGS else ():
+                self.skipped.add(name)
+                log.warning("skipping events of type %r: give it a weight in type_weights", name)
+        if dead := [letter for ledger in batch.ledgers.values() for letter in ledger.dead]:
+            log.warning("%d dead letters, such as: %s", len(dead), dead[0].reason)
+
+    def share(self, everything: bool = False) -> None:
+        if self.replica.sync(everything):
+            refresh.write_trending(self.replica, self.settings.list_length)
+
+    def pay(self) -> None:
+        self.in_debt = refresh.pay_owed(self.replica, self.settings.list_length) > 0
+
+    def report(self) -> None:
+        """Move every shard up to where the consumer is, so that a restart has little to read again."""
+        progress = self.consumer.progress()
+        batch = Batch()
+        for shard, stored in enumerate(self.offsets):
+            batch.ledgers[shard].offsets = {
+                partition: (stored.get(partition), max(stored.get(partition, 0), position))
+                for partition, (position, _) in progress.items()
+            }
+        ingest(self.replica, batch)
+        self.committed(batch)
+        self.consumer.announce()
+        status.report(self.store, self.name, list(progress), sum(lag for _, lag in progress.values()))
+        self.scheduler.check()

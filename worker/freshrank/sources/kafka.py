@@ -1,0 +1,195 @@
+"""Kafka, through kafka-python: a group consumer whose offsets are kept elsewhere, and a producer."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol
+
+import msgspec
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import (
+    InvalidRequestError,
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    OffsetOutOfRangeError,
+)
+from kafka.structs import MemberState
+
+from freshrank.errors import FreshrankError, Unreachable
+from freshrank.events import Event
+from freshrank.settings import Settings
+
+BOOTSTRAP_MS = 10_000
+CLOSE_MS = 3_000
+MOST_UNSENT = 20_000  # the producer's own buffer has no bound
+
+CLIENT_DEFAULTS = {"client_id": "freshrank", "bootstrap_timeout_ms": BOOTSTRAP_MS, "metrics_enabled": False}
+CONSUMER_DEFAULTS = {
+    "allow_auto_create_topics": False,
+    "isolation_level": "read_committed",
+    "metadata_max_age_ms": 10_000,  # how soon new topics and partitions are noticed
+}
+# Redis holds the offsets, and a jump over lost ones must never be silent.
+CONSUMER_MUSTS = {"enable_auto_commit": False, "auto_offset_reset": "none"}
+PRODUCER_DEFAULTS = {
+    "acks": "all",
+    "compression_type": "gzip",
+    "linger_ms": 20,
+    "batch_size": 2**17,
+    "max_block_ms": BOOTSTRAP_MS,
+}
+
+log = logging.getLogger(__name__)
+
+
+class Message(Protocol):
+    value: bytes | None
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int | None  # in milliseconds
+
+
+class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
+    """A member of the namespace's group. A partition is named `topic:number`."""
+
+    def __init__(self, settings: Settings) -> None:
+        options = {
+            "group_id": settings.namespace,
+            **CONSUMER_DEFAULTS,
+            **settings.kafka_options,
+            **CONSUMER_MUSTS,
+        }
+        with _reaching(settings):
+            self._kafka = _client(KafkaConsumer, settings, options)
+            self._kafka.bootstrap(self._kafka.config["bootstrap_timeout_ms"])
+            topics = self._kafka.topics()
+        self.needs_seek = True
+        for topic in set(settings.kafka_topics) - topics:
+            log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
+        self._kafka.subscribe(settings.kafka_topics, listener=self)
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        """Nothing to save: a batch in flight commits or is refused by Redis, whoever owns it by then."""
+        self.needs_seek = True
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        # This runs on the I/O thread, which must not wait for Redis.
+        self.needs_seek = True
+        for partition in assigned:
+            self._kafka.pause(partition)
+            self._kafka.seek(partition, 0)  # even a paused partition must have a position
+
+    @property
+    def joined(self) -> bool:
+        """Until this holds, poll again with no work in between, or kafka-python may drop the join."""
+        return bool(self._kafka.group_metadata().state == MemberState.STABLE)
+
+    def poll(self, seconds: float, most: int) -> dict[str, list[Message]]:
+        """Messages by partition. If `needs_seek` holds afterwards, drop them and seek."""
+        try:
+            polled = self._kafka.poll(seconds * 1000, most)
+        except InvalidRequestError:  # a late SyncGroup; the next poll joins again
+            return {}
+        except OffsetOutOfRangeError as error:
+            lost = ", ".join(f"{_name(p)} at offset {offset}" for p, offset in error.args[0].items())
+            raise FreshrankError(
+                f"Kafka no longer has {lost}: unread messages have expired, or the topic was recreated"
+            ) from None
+        except KafkaError as error:
+            if not error.retriable:
+                raise FreshrankError(f"Kafka refused: {error}") from None
+            log.warning("Kafka: %s; trying again", error)
+            self.needs_seek = True
+            return {}
+        return {_name(partition): messages for partition, messages in polled.items()}
+
+    def seek(self, offset_of: Callable[[str], int | None]) -> None:
+        """Resume each assigned partition at its offset, or at its start if it has none."""
+        self.needs_seek = False  # first, so that a rebalance meanwhile sets it again
+        offsets = {partition: offset_of(_name(partition)) for partition in self._kafka.assignment()}
+        try:
+            if unread := [partition for partition, offset in offsets.items() if offset is None]:
+                offsets |= self._kafka.beginning_offsets(unread, timeout_ms=BOOTSTRAP_MS)
+            for partition, offset in offsets.items():
+                self._kafka.seek(partition, offset)
+                self._kafka.resume(partition)
+        except (KafkaError, ValueError, KeyError):  # the broker is away, or the partition no longer ours
+            self.needs_seek = True
+
+    def progress(self) -> dict[str, tuple[int, int]]:
+        """For each partition: the next offset to be polled, and how many messages lie beyond it."""
+        progress = {}
+        with suppress(KafkaError, KeyError):  # a rebalance has taken the partition
+            for partition in self._kafka.assignment():
+                position, end = (
+                    self._kafka.position(partition, timeout_ms=0),
+                    self._kafka.highwater(partition),
+                )
+                if position is not None:
+                    progress[_name(partition)] = position, max(0, (end or 0) - position)
+        return {} if self.needs_seek else progress
+
+    def announce(self) -> None:
+        """Commit positions to Kafka, for lag tools only. Call when Redis has all that was polled."""
+        if not self.needs_seek:
+            self._kafka.commit_async()
+
+    def close(self) -> None:
+        self._kafka.close(timeout_ms=CLOSE_MS)
+
+
+def produce(settings: Settings, events: Iterable[Event]) -> int:
+    """Send events to the first topic, keyed by user. Returns how many, once Kafka has them all."""
+    topic, failures = settings.kafka_topics[0], list[Exception]()
+    encode = msgspec.json.Encoder().encode
+    with _reaching(settings):
+        producer = _client(KafkaProducer, settings, PRODUCER_DEFAULTS | settings.kafka_options)
+    try:
+        with _reaching(settings, f", or it has no topic {topic!r}"):
+            producer.partitions_for(topic)
+            sent = 0
+            for sent, event in enumerate(events, 1):
+                producer.send(topic, encode(event), event.user.encode()).add_errback(failures.append)
+                if sent % MOST_UNSENT == 0:
+                    producer.flush()
+                if failures:
+                    break
+            producer.flush()
+            if failures:
+                raise failures[0]
+            return sent
+    finally:
+        producer.close(timeout=CLOSE_MS / 1000)
+
+
+def _client(kind: Any, settings: Settings, options: Mapping[str, Any]) -> Any:
+    if unknown := options.keys() - KafkaConsumer.DEFAULT_CONFIG.keys() - KafkaProducer.DEFAULT_CONFIG.keys():
+        raise FreshrankError(f"bad setting kafka_options: kafka-python has no {', '.join(sorted(unknown))}")
+    config = {"bootstrap_servers": settings.kafka_bootstrap_servers, **CLIENT_DEFAULTS, **options}
+    if isinstance(version := config.get("api_version"), list):
+        config["api_version"] = tuple(version)
+    try:
+        # One set of options serves both clients, and each refuses the other's.
+        return kind(**{name: value for name, value in config.items() if name in kind.DEFAULT_CONFIG})
+    except (ValueError, TypeError, OSError) as error:
+        raise FreshrankError(f"cannot set up a client for Kafka at {_address(settings)}: {error}") from None
+
+
+@contextmanager
+def _reaching(settings: Settings, or_else: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (KafkaTimeoutError, KafkaConnectionError):
+        raise Unreachable(f"cannot reach Kafka at {_address(settings)}{or_else}") from None
+    except KafkaError as error:
+        raise FreshrankError(f"Kafka at {_address(settings)} refused: {error}") from None
+
+
+def _address(settings: Settings) -> str:
+    return ",".join(server.rpartition("@")[2] for server in settings.kafka_bootstrap_servers)
+
+
+def _name(partition: TopicPartition) -> str:
+    return f"{partition.topic}:{partition.partition}"

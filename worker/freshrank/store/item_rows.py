@@ -1,0 +1,116 @@
+"""Item rows and the trend in bytes. A row's field is its table's number and its item's key."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from freshrank.model.items import Items
+from freshrank.model.jit import Array
+from freshrank.model.tables import (
+    FACTOR_ROW,
+    NEIGHBOUR_ROW,
+    NEIGHBOURS,
+    RATING_ROW,
+    RECENT,
+    RUNGS,
+    SHARED,
+    TREND,
+)
+from freshrank.store.names import ITEM_KEY, item_rows
+from freshrank.store.store import Store
+
+FIELD = np.dtype([("table", "u1"), ("key", ITEM_KEY)])
+LINK = np.dtype([("key", ITEM_KEY), ("strength", "<f4")])
+# Only the links in use are stored, and they come first.
+STORED_NEIGHBOURS = np.dtype([("support", "<f4"), ("links", LINK, NEIGHBOURS)])
+
+
+class Checkpoint(msgspec.Struct, array_like=True):
+    """Everything on the item side that is not a row."""
+
+    keys: bytes
+    counts: bytes  # [rung, item in the order of `keys`]
+    recent: bytes  # places in `keys`
+    trend: bytes
+    shared: bytes
+
+
+def pack_rows(items: Items, tables: Array, rows: Array) -> dict[bytes, bytes]:
+    """The rows at each (table, row) by field."""
+    t, packed = items.tables, {}
+    for table, source in (FACTOR_ROW, t.factors), (NEIGHBOUR_ROW, t.neighbours), (RATING_ROW, t.rated):
+        chosen = rows[tables == table]
+        fields = np.empty(len(chosen), FIELD)
+        fields["table"], fields["key"] = table, items.keys[chosen]
+        if table == NEIGHBOUR_ROW:
+            values = _pack_neighbours(items, source[chosen])
+        else:
+            values = _raw(source)[chosen].tolist()
+        packed.update(zip(split(fields), values, strict=True))
+    return packed
+
+
+def unpack_rows(store: Store, items: Items, packed: Mapping[bytes, bytes]) -> None:
+    """Overwrite rows, and with them any change of our own that was not saved."""
+    fields, values = np.frombuffer(b"".join(packed), FIELD), list(packed.values())
+    rows = item_rows(store, items, fields["key"])
+    for table in FACTOR_ROW, NEIGHBOUR_ROW, RATING_ROW:
+        places = np.flatnonzero(fields["table"] == table)
+        chosen, blobs = rows[places], [values[place] for place in places.tolist()]
+        if table == NEIGHBOUR_ROW:
+            _unpack_neighbours(store, items, chosen, blobs)
+        else:
+            target = _raw(items.tables.factors if table == FACTOR_ROW else items.tables.rated)
+            target[chosen] = np.frombuffer(b"".join(blobs), target.dtype)
+        items.tables.wear[table, chosen] = 0
+    items.changed(rows)
+
+
+def pack_checkpoint(items: Items) -> bytes:
+    t = items.tables
+    recent = t.recent[: min(int(t.trend[0]["clock"]), RECENT)]
+    arrays = items.keys[: len(items)], t.counts[:, : len(items)], recent, t.trend, t.shared
+    return msgspec.msgpack.encode(Checkpoint(*(array.tobytes() for array in arrays)))
+
+
+def unpack_checkpoint(store: Store, items: Items, packed: bytes) -> None:
+    checkpoint = msgspec.msgpack.decode(packed, type=Checkpoint)
+    rows = item_rows(store, items, np.frombuffer(checkpoint.keys, ITEM_KEY))
+    t, recent = items.tables, np.frombuffer(checkpoint.recent, "<i4")
+    t.counts[:, rows] = np.frombuffer(checkpoint.counts, "<f4").reshape(RUNGS, len(rows))
+    t.recent[: len(recent)] = rows[recent]
+    t.trend[:] = np.frombuffer(checkpoint.trend, TREND)
+    t.shared[:] = np.frombuffer(checkpoint.shared, SHARED)
+    items.changed()
+
+
+def split(array: Array) -> list[bytes]:
+    """The bytes of each element."""
+    return list(_raw(array).tolist())
+
+
+def _raw(array: Array) -> Array:
+    return array.view(f"V{array.itemsize}")
+
+
+def _pack_neighbours(items: Items, rows: Array) -> list[bytes]:
+    stored = np.empty(len(rows), STORED_NEIGHBOURS)
+    stored["support"] = rows["support"]
+    stored["links"]["key"], stored["links"]["strength"] = items.keys[rows["items"]], rows["strengths"]
+    sizes = stored.itemsize - LINK.itemsize * (rows["items"] < 0).sum(axis=1)
+    return [blob[:size] for blob, size in zip(split(stored), sizes.tolist(), strict=True)]
+
+
+def _unpack_neighbours(store: Store, items: Items, rows: Array, blobs: list[bytes]) -> None:
+    padded = b"".join([blob.ljust(STORED_NEIGHBOURS.itemsize, b"\0") for blob in blobs])
+    stored = np.frombuffer(padded, STORED_NEIGHBOURS)
+    links = stored["links"]
+    linked, used = np.full(links.shape, -1), links["strength"] > 0
+    linked[used] = item_rows(store, items, links["key"][used])
+    table = items.tables.neighbours
+    table["items"][rows], table["strengths"][rows], table["support"][rows] = (
+        linked,
+        links["strength"],
+        stored["support"],
+    )

@@ -1,0 +1,55 @@
+"""The name of every Redis key. Keys that one script touches share a hash tag, as Redis Cluster needs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+from zlib import crc32
+
+FORMAT = 1  # of all stored keys and bytes
+SHARDS = 64  # part of the format
+
+
+def shard_of(user: str) -> int:
+    return crc32(user.encode()) % SHARDS
+
+
+def by_shard(users: Iterable[str]) -> dict[int, list[str]]:
+    groups = defaultdict(list)
+    for user in users:
+        groups[shard_of(user)].append(user)
+    return groups
+
+
+class ShardKeys(NamedTuple):
+    users: str  # hash: user → record
+    state: str  # hash: the generation, the number of events, and the next offset of each partition
+    owed: str  # set: users whose stored list is older than their record
+    dead: str  # hash: topic:partition:offset → dead letter
+    skipped: str  # hash: unknown event type → count
+    watch: str  # while a rebuild runs: the generation that it replaces
+    changed: str  # hash: copies of the records committed under that generation since
+
+
+class GenerationKeys(NamedTuple):
+    rows: str  # hash: table and item key → row
+    feed: str  # stream: what each worker has changed
+    checkpoint: str  # hash: the trend and θ as of a place in the feed
+
+
+class Keys:
+    def __init__(self, namespace: str) -> None:
+        self._model = f"{namespace}:{{model}}"
+        self.meta = f"{self._model}:meta"  # hash: the format, and the numbers of generations
+        self.manifests = f"{self._model}:manifests"  # hash: generation → how it was built
+        self.names = f"{self._model}:names"  # hash: item or type key → name
+        self.lease = f"{self._model}:lease"  # held by the running rebuild
+        self.workers = f"{self._model}:workers"  # hash: worker → its last report
+        self.trending = f"{namespace}:trending"
+        self.top_prefix = f"{namespace}:top:"
+        self.shards = [
+            ShardKeys(*(f"{namespace}:{{{shard}}}:{name}" for name in ShardKeys._fields))
+            for shard in range(SHARDS)
+        ]
+
+    def generation(self, number: int) -> GenerationKeys:
+        return GenerationKeys(*(f"{self._model}:{number}:{name}" for name in GenerationKeys._fields))

@@ -1,0 +1,15 @@
+#!lua
+-- Replace the checkpoint if it is old enough, and drop the feed before the one replaced: replicas
+-- that are less than a whole period behind can still follow.
+local meta, feed, checkpoint = unpack(KEYS)
+local generation, place, period_ms, state = unpack(ARGV)
+
+local function time_of(id)
+  return tonumber(string.match(id, '%d+'))
+end
+
+local last = redis.call('HGET', checkpoint, 'place') or '0-0'
+if redis.call('HGET', meta, 'generation') == generation and time_of(place) - time_of(last) >= tonumber(period_ms) then
+  redis.call('HSET', checkpoint, 'place', place, 'state', state)
+  redis.call('XTRIM', feed, 'MINID', last)
+end

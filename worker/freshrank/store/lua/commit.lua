@@ -1,0 +1,53 @@
+#!lua
+-- One shard's share of a batch, all or nothing. Redis does not roll back, so every check comes before
+-- the first write; the line above makes Redis refuse the whole script when its memory is full.
+-- ARGV: the ledger as JSON, then (user, version that was read, new record) for each user.
+local users, state, owed, dead, skipped, watch, changed = unpack(KEYS)
+local ledger = cjson.decode(ARGV[1])
+local MOST_SKIPPED_TYPES = 100
+
+-- 1. Check that nothing has changed since the worker read it.
+if redis.call('HGET', state, 'generation') ~= ledger.generation then
+  return 'stale'
+end
+for partition, move in pairs(ledger.offsets) do
+  if (redis.call('HGET', state, 'offset:' .. partition) or '') ~= move[1] then
+    return 'stale'
+  end
+end
+for i = 2, #ARGV, 3 do
+  if string.sub(redis.call('HGET', users, ARGV[i]) or '', 1, 8) ~= ARGV[i + 1] then
+    return 'conflict'
+  end
+end
+
+-- 2. Write the users, note that their lists are owed, and tell a running rebuild.
+local watched = redis.call('GET', watch) == ledger.generation
+for i = 2, #ARGV, 3 do
+  redis.call('HSET', users, ARGV[i], ARGV[i + 2])
+  redis.call('SADD', owed, ARGV[i])
+  if watched then
+    redis.call('HSET', changed, ARGV[i], ARGV[i + 2])
+  end
+end
+if watched then
+  redis.call('PEXPIRE', changed, redis.call('PTTL', watch))
+end
+
+-- 3. Write what became of the other messages, and move the offsets past them all.
+for source, letter in pairs(ledger.dead) do
+  redis.call('HSET', dead, source, letter)
+end
+for name, count in pairs(ledger.skipped) do
+  local fits = redis.call('HEXISTS', skipped, name) == 1 or redis.call('HLEN', skipped) < MOST_SKIPPED_TYPES
+  redis.call('HINCRBY', skipped, fits and name or '(others)', count)
+end
+for partition, move in pairs(ledger.offsets) do
+  if move[1] ~= move[2] then
+    redis.call('HSET', state, 'offset:' .. partition, move[2])
+  end
+end
+if ledger.events ~= 0 then
+  redis.call('HINCRBY', state, 'events', ledger.events)
+end
+return 'done'

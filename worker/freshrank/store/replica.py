@@ -1,0 +1,137 @@
+"""A process's copy of the item tables. It follows others' changes, and writes its own behind."""
+
+import time
+from itertools import chain, islice
+from typing import Self
+
+import numpy as np
+
+from freshrank.errors import FreshrankError
+from freshrank.model.items import Items
+from freshrank.model.jit import Array
+from freshrank.model.tables import RECENT, SHARED
+from freshrank.model.trend import count_all
+from freshrank.settings import ModelSettings
+from freshrank.store import generations
+from freshrank.store.generations import FIRST_PLACE, ROWS_AT_ONCE
+from freshrank.store.item_rows import FIELD, pack_checkpoint, pack_rows, split, unpack_checkpoint, unpack_rows
+from freshrank.store.names import ITEM_KEY, item_rows
+from freshrank.store.store import Stale, Store
+
+# Each event nudges two dozen negatives. Saving them all would take more than the learning does.
+WORTH_SAVING = 0.5
+CHECKPOINT_SECONDS = 60
+
+
+class Replica:
+    def __init__(self, store: Store, items: Items, place: bytes = FIRST_PLACE) -> None:
+        self.store, self.items = store, items
+        self._keys = store.keys.generation(items.generation)
+        self._place = place  # the last entry of the feed that the tables reflect
+        self._shared_clock = self._clock()  # positives after this one are ours alone
+        self._checkpointed = time.monotonic()
+
+    @classmethod
+    def load(cls, store: Store) -> Self:
+        """The current generation. An empty namespace gives empty tables, which are stale at once."""
+        while manifest := generations.current(store):
+            items, keys = (
+                Items(manifest.model_settings, manifest.number),
+                store.keys.generation(manifest.number),
+            )
+            place, checkpoint = store.client.hmget(keys.checkpoint, ["place", "state"])
+            if checkpoint:
+                unpack_checkpoint(store, items, checkpoint)
+            rows = store.client.hscan_iter(keys.rows, count=ROWS_AT_ONCE)
+            while chunk := dict(islice(rows, ROWS_AT_ONCE)):
+                unpack_rows(store, items, chunk)
+            replica = cls(store, items, place or FIRST_PLACE)
+            try:
+                replica.follow()
+            except Stale:
+                if (
+                    generations.current(store) == manifest
+                    and store.client.hget(keys.checkpoint, "place") == place
+                ):
+                    raise FreshrankError(f"{keys.feed} is damaged: `freshrank rebuild` restores it") from None
+            else:
+                return replica
+        return cls(store, Items(ModelSettings()))
+
+    def follow(self, own_entry: bytes | None = None) -> None:
+        """Take in what others have changed. A replica that learns calls `sync` instead."""
+        store, items = self.store, self.items
+        entries = store.scripts["follow"]([store.keys.meta, self._keys.feed], [items.generation, self._place])
+        if entries is None:
+            raise Stale
+        others = [values[1::2] for id, values in entries if id != own_entry]
+        if others:
+            fields, positives, shared = zip(*others, strict=True)
+            changed = list(set(split(np.frombuffer(b"".join(fields), FIELD))))
+            for start in range(0, len(changed), ROWS_AT_ONCE):
+                chunk = changed[start : start + ROWS_AT_ONCE]
+                blobs = store.client.hmget(self._keys.rows, chunk)
+                if None in blobs:
+                    raise Stale
+                unpack_rows(store, items, dict(zip(chunk, blobs, strict=True)))
+            counted = item_rows(store, items, np.frombuffer(b"".join(positives), ITEM_KEY))
+            count_all(items.tables, counted)
+            if own_entry is None:
+                items.tables.shared[:] = np.frombuffer(shared[-1], SHARED)
+            items.changed()
+        if entries:
+            self._place = entries[-1][0]
+        self._shared_clock = self._clock()
+
+    def sync(self, everything: bool = False) -> bool:
+        """Write our changes and take in others'. Returns whether anybody had changed anything.
+
+        After any error the replica is spent: whether its changes were written is not known.
+        """
+        before = self._place
+        while True:
+            wear = self.items.tables.wear
+            tables, rows = np.nonzero(wear > (0 if everything else WORTH_SAVING))
+            if not len(rows) and self._shared_clock == self._clock():
+                self.follow()
+                break
+            self.follow(self._share(tables[:ROWS_AT_ONCE], rows[:ROWS_AT_ONCE]))
+            if len(rows) <= ROWS_AT_ONCE:
+                break
+        if self._place != before and time.monotonic() - self._checkpointed > CHECKPOINT_SECONDS:
+            self._checkpoint()
+        return self._place != before
+
+    def _share(self, tables: Array, rows: Array) -> bytes:
+        store, items, t = self.store, self.items, self.items.tables
+        ticks = np.arange(max(self._shared_clock, self._clock() - RECENT), self._clock())
+        positives = items.keys[t.recent[ticks % RECENT]]
+        entry: bytes | None = store.scripts["share"](
+            [store.keys.meta, self._keys.feed, self._keys.rows],
+            [
+                *(items.generation, self._place, positives.tobytes(), t.shared.tobytes()),
+                *chain.from_iterable(pack_rows(items, tables, rows).items()),
+            ],
+        )
+        if entry is None:
+            raise Stale
+        t.wear[tables, rows] = 0
+        return entry
+
+    def _checkpoint(self) -> None:
+        self._checkpointed = time.monotonic()
+        self.store.scripts["checkpoint"](
+            [self.store.keys.meta, self._keys.feed, self._keys.checkpoint],
+            [self.items.generation, self._place, CHECKPOINT_SECONDS * 1000, pack_checkpoint(self.items)],
+        )
+
+    def _clock(self) -> int:
+        return int(self.items.tables.trend[0]["clock"])
+
+
+def carry_over_shared(store: Store, generation: int, items: Items) -> None:
+    """Give `items` what a generation last knew of the stream as a whole, without loading its tables."""
+    keys = store.keys.generation(generation)
+    for _, entry in store.client.xrevrange(keys.feed, count=1):
+        if entry[b"shared"]:
+            items.tables.shared[:] = np.frombuffer(entry[b"shared"], SHARED)

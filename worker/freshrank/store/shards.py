@@ -1,0 +1,126 @@
+"""Users' records and the offsets that they reflect, which a shard commits together."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+
+from freshrank.store.keys import SHARDS, by_shard
+from freshrank.store.records import VERSION_SIZE
+from freshrank.store.store import Store
+
+SCAN_SIZE = 2_000
+
+Outcome = Literal["done", "conflict", "stale"]
+
+
+class DeadLetter(msgspec.Struct):
+    """A message that could not be used."""
+
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    value: bytes | None
+
+
+@dataclass
+class Ledger:
+    """What a shard's commit holds besides its users."""
+
+    offsets: dict[str, tuple[int | None, int]] = field(default_factory=dict)  # partition → (stored, next)
+    dead: list[DeadLetter] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    events: int = 0
+
+    def as_json(self, generation: int) -> bytes:
+        # Offsets go as text: Lua's numbers are floats.
+        offsets = {
+            name: ("" if old is None else str(old), str(new)) for name, (old, new) in self.offsets.items()
+        }
+        dead = {f"{d.topic}:{d.partition}:{d.offset}": msgspec.json.encode(d).decode() for d in self.dead}
+        return msgspec.json.encode(
+            vars(self) | {"generation": str(generation), "offsets": offsets, "dead": dead}
+        )
+
+
+def load(store: Store, users: Iterable[str]) -> dict[str, bytes]:
+    """Each user's record; no bytes for one who has none."""
+    groups, pipeline = by_shard(users), store.pipeline()
+    for shard, names in groups.items():
+        pipeline.hmget(store.keys.shards[shard].users, names)
+    return {
+        name: blob or b""
+        for names, blobs in zip(groups.values(), pipeline.execute(), strict=True)
+        for name, blob in zip(names, blobs, strict=True)
+    }
+
+
+def commit(
+    store: Store,
+    generation: int,
+    ledgers: Mapping[int, Ledger],
+    before: Mapping[str, bytes],
+    after: Mapping[str, bytes],
+) -> dict[int, Outcome]:
+    """Commit each shard that has a ledger, on its own. `before` holds the records as they were loaded."""
+    groups, pipeline = by_shard(after), store.pipeline()
+    for shard, ledger in ledgers.items():
+        arguments: list[bytes] = [ledger.as_json(generation)]
+        for user in groups[shard]:
+            arguments += user.encode(), before[user][:VERSION_SIZE], after[user]
+        store.scripts["commit"](store.keys.shards[shard], arguments, pipeline)
+    return {shard: outcome.decode() for shard, outcome in zip(ledgers, pipeline.execute(), strict=True)}
+
+
+def scan(store: Store) -> Iterator[tuple[dict[str, bytes], float]]:
+    """Every record, at least once and some thousands at a time, with the share of the shards done."""
+    chunk: dict[str, bytes] = {}
+    for done, shard in enumerate(store.keys.shards):
+        for user, blob in store.client.hscan_iter(shard.users, count=SCAN_SIZE):
+            chunk[user.decode()] = blob
+            if len(chunk) == SCAN_SIZE:
+                yield chunk, done / SHARDS
+                chunk = {}
+    if chunk:
+        yield chunk, 1
+
+
+def offsets(store: Store) -> list[dict[str, int]]:
+    """For each shard, the next offset that it needs from each partition."""
+    prefix = b"offset:"
+    return [
+        {
+            name.removeprefix(prefix).decode(): int(value)
+            for name, value in state.items()
+            if name.startswith(prefix)
+        }
+        for state in store.ask_shards(lambda redis, shard: redis.hgetall(shard.state))
+    ]
+
+
+def count_events(store: Store) -> int:
+    return sum(
+        int(count or 0) for count in store.ask_shards(lambda redis, shard: redis.hget(shard.state, "events"))
+    )
+
+
+def watch(store: Store, generation: int, seconds: int) -> None:
+    """For this long, let commits under `generation` leave copies for `take_changed`."""
+    store.ask_shards(
+        lambda redis, shard: redis.set(shard.watch, generation, ex=seconds).expire(shard.changed, seconds)
+    )
+
+
+def unwatch(store: Store) -> None:
+    store.ask_shards(lambda redis, shard: redis.unlink(shard.watch, shard.changed))
+
+
+def take_changed(store: Store) -> dict[str, bytes]:
+    changed = {}
+    for shard in store.keys.shards:
+        copies, _ = store.client.pipeline().hgetall(shard.changed).unlink(shard.changed).execute()
+        changed |= {user.decode(): blob for user, blob in copies.items()}
+    return changed

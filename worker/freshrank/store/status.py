@@ -1,0 +1,86 @@
+"""The state of a namespace at a glance, read from Redis alone."""
+
+from collections import Counter
+from itertools import islice
+
+import msgspec
+
+from freshrank.store import generations, lease, shards
+from freshrank.store.shards import DeadLetter
+from freshrank.store.store import Store
+
+SILENT_SECONDS = 30  # a worker that has not reported for this long is gone
+EXAMPLES = 10
+
+
+class WorkerReport(msgspec.Struct):
+    at: float  # by Redis's clock
+    partitions: list[str]
+    lag: int
+
+
+class Status(msgspec.Struct):
+    namespace: str
+    users: int
+    events: int
+    generation: int | None
+    built_at: float | None
+    rebuilding: bool
+    lists_owed: int
+    workers: int
+    lag: int | None  # messages that live workers have yet to read
+    offsets: dict[str, int]  # where a restart would resume
+    skipped: dict[str, int]
+    dead_letters: int
+    dead_letter_examples: list[DeadLetter]
+
+
+def report(store: Store, worker: str, partitions: list[str], lag: int) -> None:
+    """A partition has one reader, so whoever else last named one of these has lost it or died."""
+    now = store.client.time()[0]
+    for other, last in _reports(store).items():
+        if other != worker and (now - last.at > SILENT_SECONDS or set(last.partitions) & set(partitions)):
+            sign_off(store, other)
+    store.client.hset(store.keys.workers, worker, msgspec.json.encode(WorkerReport(now, partitions, lag)))
+
+
+def sign_off(store: Store, worker: str) -> None:
+    store.client.hdel(store.keys.workers, worker)
+
+
+def read_status(store: Store) -> Status:
+    manifest, now = generations.current(store), store.client.time()[0]
+    workers = [last for last in _reports(store).values() if now - last.at <= SILENT_SECONDS]
+    offsets = shards.offsets(store)
+    skipped: Counter[str] = Counter()
+    for counts in store.ask_shards(lambda redis, shard: redis.hgetall(shard.skipped)):
+        skipped.update({name.decode(): int(count) for name, count in counts.items()})
+    dead = store.ask_shards(lambda redis, shard: redis.hlen(shard.dead))
+    letters = (
+        msgspec.json.decode(letter, type=DeadLetter)
+        for shard, count in zip(store.keys.shards, dead, strict=True)
+        if count
+        for _, letter in store.client.hscan_iter(shard.dead)
+    )
+    return Status(
+        namespace=store.namespace,
+        users=sum(store.ask_shards(lambda redis, shard: redis.hlen(shard.users))),
+        events=shards.count_events(store),
+        generation=manifest.number if manifest else None,
+        built_at=manifest.built_at if manifest else None,
+        rebuilding=lease.is_held(store),
+        lists_owed=sum(store.ask_shards(lambda redis, shard: redis.scard(shard.owed))),
+        workers=len(workers),
+        lag=sum(worker.lag for worker in workers) if workers else None,
+        offsets={
+            name: min(shard.get(name, 0) for shard in offsets) for name in sorted(set().union(*offsets))
+        },
+        skipped=dict(skipped.most_common()),
+        dead_letters=sum(dead),
+        dead_letter_examples=list(islice(letters, EXAMPLES)),
+    )
+
+
+def _reports(store: Store) -> dict[str, WorkerReport]:
+    stored = store.client.hgetall(store.keys.workers)
+    return {name.decode(): msgspec.json.decode(last, type=WorkerReport) for name, last in stored.items()}
