@@ -40,7 +40,7 @@ def strengthen(row: Record, item: int, strength: f32) -> None:
         for place in range(NEIGHBOURS):
             # Floats from zero up order as their bits do.
             weakest = min(weakest, np.int64(f32(row.strengths[place]).view(np.int32)) * NEIGHBOURS + place)
-        slot = weakest % NEIGHBOURS
+        slot = int(weakest % NEIGHBOURS)
         row.items[slot] = item
     row.strengths[slot] += strength
 

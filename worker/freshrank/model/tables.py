@@ -53,7 +53,7 @@ class Tables(NamedTuple):
 
 
 def record(**fields: object) -> np.dtype[np.void]:
-    return np.dtype(list(fields.items()), align=True)  # type: ignore[arg-type]
+    return np.dtype(list(fields.items()), align=True)
 
 
 def floats(*shape: int) -> tuple[str, tuple[int, ...]]:

@@ -22,7 +22,7 @@ class Recommender:
 
     def __init__(self, redis_url: str | None = None, namespace: str | None = None) -> None:
         given = {"redis_url": redis_url, "namespace": namespace}
-        settings = Settings.load(**{name: value for name, value in given.items() if value is not None})
+        settings = Settings.load(None, **{name: value for name, value in given.items() if value is not None})
         self._store = Store(settings.redis_url, settings.namespace)
         self._lock = Lock()
         self._replica: Replica | None = None

@@ -38,7 +38,7 @@ class Checkpoint(msgspec.Struct, array_like=True):
 
 def pack_rows(items: Items, tables: Array, rows: Array) -> dict[bytes, bytes]:
     """The rows at each (table, row) by field."""
-    t, packed = items.tables, {}
+    t, packed = items.tables, dict[bytes, bytes]()
     for table, source in (FACTOR_ROW, t.factors), (NEIGHBOUR_ROW, t.neighbours), (RATING_ROW, t.rated):
         chosen = rows[tables == table]
         fields = np.empty(len(chosen), FIELD)

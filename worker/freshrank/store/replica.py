@@ -56,7 +56,7 @@ class Replica:
                     raise FreshrankError(f"{keys.feed} is damaged: `freshrank rebuild` restores it") from None
             else:
                 return replica
-        return cls(store, Items(ModelSettings()))
+        return cls(store, Items(ModelSettings.of()))
 
     def follow(self, own_entry: bytes | None = None) -> None:
         """Take in what others have changed. A replica that learns calls `sync` instead."""

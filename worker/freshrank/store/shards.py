@@ -119,7 +119,7 @@ def unwatch(store: Store) -> None:
 
 
 def take_changed(store: Store) -> dict[str, bytes]:
-    changed = {}
+    changed: dict[str, bytes] = {}
     for shard in store.keys.shards:
         copies, _ = store.client.pipeline().hgetall(shard.changed).unlink(shard.changed).execute()
         changed |= {user.decode(): blob for user, blob in copies.items()}
