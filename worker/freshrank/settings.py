@@ -49,7 +49,9 @@ def _with_defaults(weights: dict[str, float]) -> dict[str, float]:
     return TYPE_WEIGHTS | {name.strip().lower(): weight for name, weight in weights.items()}
 
 
-Names = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(min_length=1)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,249}$")]  # what Kafka allows
+Names = Annotated[list[Name], NoDecode, BeforeValidator(_split), Field(min_length=1)]
+Addresses = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(min_length=1)]
 Scale = Annotated[tuple[float, float], NoDecode, BeforeValidator(_split), AfterValidator(_rising)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 Weights = Annotated[dict[str, Weight], NoDecode, BeforeValidator(_parse), AfterValidator(_with_defaults)]
@@ -72,13 +74,13 @@ class ModelSettings(BaseModel):
     """k of the preference head."""
     learning_rate: float = Field(0.5, gt=0, le=2)
     """AdaGrad's rate for q and y."""
-    user_learning_rate: float = Field(0.2, ge=0, le=1)
+    user_learning_rate: float = Field(0.1, ge=0, le=1)
     """SGD's rate for p."""
-    l2: float = Field(0.05, ge=0, le=0.5)
+    l2: float = Field(0.1, ge=0, le=0.5)
     """L2 of the online step."""
     negatives: Literal["popular", "uniform"] = "popular"
     """Draw negatives from recent events, or evenly from all items."""
-    als_alpha: float = Field(15, gt=0, le=1000)
+    als_alpha: float = Field(8, gt=0, le=1000)
     """α in the confidence 1 + α·count."""
     als_l2: float = Field(20, gt=0)
     """λ of ALS."""
@@ -110,7 +112,7 @@ class ModelSettings(BaseModel):
         return True
 
     @classmethod
-    def of(cls, **values: Any) -> Self:
+    def of(cls, /, **values: Any) -> Self:
         """Like the constructor, with a one-line error that repeats no value: it may be a secret."""
         try:
             return cls(**values)
@@ -130,9 +132,9 @@ class Settings(BaseSettings, ModelSettings):
 
     redis_url: str = Field("redis://localhost:6379", repr=False)
     """Redis 7.0 or newer, or Valkey."""
-    namespace: str = Field("freshrank", pattern=r"^[A-Za-z0-9_.-]{1,100}$")
+    namespace: Name = "freshrank"
     """The prefix of every Redis key, and the Kafka consumer group."""
-    kafka_bootstrap_servers: Names = ["localhost:9092"]
+    kafka_bootstrap_servers: Addresses = ["localhost:9092"]
     """Brokers, separated by commas."""
     kafka_topics: Names = ["events"]
     """Topics to read, separated by commas."""
@@ -148,7 +150,7 @@ class Settings(BaseSettings, ModelSettings):
     """Threads of a rebuild; by default one for each CPU."""
 
     @classmethod
-    def load(cls, config: Path | None = None, **flags: Any) -> Self:
+    def load(cls, config: Path | None = None, /, **flags: Any) -> Self:
         path = config or CONFIG_FILE
         try:
             from_file = tomllib.loads(path.read_text("utf-8-sig")) if config or path.exists() else {}

@@ -14,7 +14,7 @@ from freshrank.model.ranking import shortlist, situation_of
 from freshrank.model.tables import FEATURES, FOLLOWS, OWN, RUNGS, Tables
 from freshrank.model.trend import log_count
 
-FIRST_THETA = (0.1, 0.4, 0.4, 0.1, 0.7, 0.7, 0.2, 0.3)
+FIRST_THETA = (0.0, 0.1, 0.4, 0.4, 0.1, 0.7, 0.7, 0.2, 0.3)
 STIFFNESS = 5.0  # added to the Hessian's diagonal: holds the first steps back
 MEMORY = 0.9998  # of the Hessian, from one sample to the next
 THINNING = 700  # each time this many samples are taken, one more event passes between two

@@ -9,11 +9,11 @@ import numpy as np
 from freshrank.model.jit import Record, f32, inner, log
 from freshrank.model.tables import CONTEXT, NEIGHBOUR_ROW, NEIGHBOURS, Tables
 
-BACKWARDS = 0.5  # "A then B" also counts this much towards "B then A"
+BACKWARDS = 0.7  # "A then B" also counts this much towards "B then A"
 FADE = 0.7  # with each step back in the user's context
 PRIOR_SUPPORT = 5.0
-DAMPING = 0.7  # of a popular item's say
-FLOOR = 0.003
+INHERITED = 0.9  # this share of the weakest strength is taken to be inherited, in every place
+FLOOR = 0.004
 
 
 @inner
@@ -23,7 +23,7 @@ def link(t: Tables, item: int) -> None:
     t.neighbours[item].support += 1
     t.wear[NEIGHBOUR_ROW, item] += 1
     for age in range(min(work.context_size, CONTEXT)):
-        earlier, strength = work.context[age], f32((age + 1) ** -0.5)
+        earlier, strength = work.context[age], f32(1 / (age + 1))
         strengthen(t.neighbours[earlier], item, strength)
         strengthen(t.neighbours[item], earlier, f32(BACKWARDS) * strength)
         t.wear[NEIGHBOUR_ROW, earlier] += 1
@@ -31,18 +31,23 @@ def link(t: Tables, item: int) -> None:
 
 @inner
 def strengthen(row: Record, item: int, strength: f32) -> None:
-    # No early exits, so that both searches vectorise.
     slot = -1
-    for place in range(NEIGHBOURS):
+    for place in range(NEIGHBOURS):  # with no early exit, so that it vectorises
         slot = max(slot, place if row.items[place] == item else -1)
     if slot < 0:
-        weakest = np.int64(2**62)
-        for place in range(NEIGHBOURS):
-            # Floats from zero up order as their bits do.
-            weakest = min(weakest, np.int64(f32(row.strengths[place]).view(np.int32)) * NEIGHBOURS + place)
-        slot = int(weakest % NEIGHBOURS)
+        slot = weakest(row)
         row.items[slot] = item
     row.strengths[slot] += strength
+
+
+@inner
+def weakest(row: Record) -> int:
+    """The first place with the least strength, which is the first free one while there is any."""
+    least = np.int64(2**62)
+    for place in range(NEIGHBOURS):
+        # Floats from zero up order as their bits do, and a minimum of integers vectorises.
+        least = min(least, np.int64(f32(row.strengths[place]).view(np.int32)) * NEIGHBOURS + place)
+    return int(least % NEIGHBOURS)
 
 
 @inner
@@ -51,10 +56,11 @@ def gather(t: Tables) -> None:
     work = t.work[0]
     for age in range(min(work.context_size, CONTEXT)):
         row = t.neighbours[work.context[age]]
-        say = f32(FADE**age / (row.support + PRIOR_SUPPORT) ** DAMPING)
+        say = f32(FADE**age / (row.support + PRIOR_SUPPORT))
+        inherited = f32(INHERITED) * row.strengths[weakest(row)]
         for place in range(NEIGHBOURS):
             if row.items[place] >= 0:
-                t.follows[row.items[place]] += say * row.strengths[place]
+                t.follows[row.items[place]] += say * (row.strengths[place] - inherited)
 
 
 @inner

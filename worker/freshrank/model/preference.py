@@ -12,7 +12,7 @@ from math import exp, sqrt
 from freshrank.model.jit import Array, add, ascend, clear, dot, draw, f32, inner
 from freshrank.model.tables import CONTEXT, FACTOR_ROW, NEGATIVES, RECENT, Tables
 
-SPANS = (500, 10_000, RECENT)  # negatives come in turn from this many of the last positives
+SPANS = (1_000, 20_000, RECENT)  # negatives come in turn from this many of the last positives
 
 
 @inner

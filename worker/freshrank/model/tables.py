@@ -11,7 +11,7 @@ import numpy as np
 
 from freshrank.model.jit import Array
 
-HALF_LIVES = (100.0, 1_000.0, 20_000.0, 400_000.0)  # of the trend counts, in events
+HALF_LIVES = (15.0, 120.0, 1_200.0, 20_000.0, 400_000.0)  # of the trend counts, in events
 RECENT = 2**17  # positives remembered, to draw negatives from
 NEGATIVES = 24
 CONTEXT = 10  # a user's last distinct items: what they are after now
