@@ -94,9 +94,7 @@ def report_memory(store, empty, users):
     everything = client.info("memory")["used_memory"] - empty
     items = sum(client.memory_usage(key, samples=0) for key in client.scan_iter("*{model}*", count=10_000))
     print(f"Redis: {everything / 2**20:,.0f} MiB, of which {items / 2**20:,.0f} MiB are item tables")
-    print(
-        f"{everything / users:,.0f} bytes a user in all, {(everything - items) / users:,.0f} without the item tables"
-    )
+    print(f"{everything / users:,.0f} bytes a user in all, {(everything - items) / users:,.0f} without them")
 
 
 def check(store, recommender, expected):

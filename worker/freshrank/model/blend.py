@@ -37,7 +37,8 @@ def maybe_tune(t: Tables, user: Record, history: Array, owners: Array, events: A
 @inner
 def tune(t: Tables, user: Record, history: Array, owners: Array, events: Array) -> None:
     work = t.work[0]
-    size = shortlist(t, user, history, work.shortlist, work.scores)
+    # Counted items only: a batch's new items have rows already, but nobody could have listed them.
+    size = shortlist(t, user, history, work.shortlist, work.scores, True)
     if find_hits(t, size, owners, events):
         for place in range(size):
             list_features(t, work.shortlist[place], work.features[place])

@@ -108,7 +108,9 @@ class Model:
         with self.items.lock:
             self._fold(owners)
             users.make_room(owners)
-            return online.learn(self.items.tables, users.rows, users.entries, owners, entries, frozen)
+            added = online.learn(self.items.tables, users.rows, users.entries, owners, entries, frozen)
+            self._fold(owners)
+            return added
 
     def rebuild(self, threads: int | None = None) -> None:
         """Fit both heads again from the histories."""

@@ -1,7 +1,7 @@
 """What happens to the model for each event, and how a user is fitted again after a rebuild."""
 
 from freshrank.model import blend, neighbours, preference, ratings, trend
-from freshrank.model.history import append, find_context, history_of
+from freshrank.model.history import append, find_context, history_of, is_low
 from freshrank.model.jit import Array, Record, clear, inner, kernel
 from freshrank.model.tables import CONTEXT, Tables
 
@@ -37,6 +37,8 @@ def learn(t: Tables, users: Array, entries: Array, owners: Array, events: Array,
             prefer(t, user, entry, t.trend[0].clock + (position << 32), frozen)
         if entry.rated:
             ratings.learn(t, user, history, position, frozen)
+            if not new_item and is_low(t, entry.rating):
+                user.folded = False  # p has learned to like this item
         shared.now = entry.ts
     return added
 

@@ -60,7 +60,9 @@ def describe(t: Tables, user: Record, history: Array) -> None:
 
 
 @inner
-def shortlist(t: Tables, user: Record, history: Array, items: Array, scores: Array) -> int:
+def shortlist(
+    t: Tables, user: Record, history: Array, items: Array, scores: Array, counted_only: bool
+) -> int:
     """Fill `items` and `scores` with the best unseen items; return how many. Leaves `t.follows` set."""
     work = t.work[0]
     describe(t, user, history)
@@ -79,7 +81,7 @@ def shortlist(t: Tables, user: Record, history: Array, items: Array, scores: Arr
         # q · φ is at most ‖q‖ ‖φ‖, so many items need no dot product.
         if score + reach * t.norms[item] > floor and not t.marks[item]:
             score += dot(t.factors[item].q, work.phi)
-            if score > floor:
+            if score > floor and (t.counts[-1, item] > 0 or not counted_only):
                 size = insert(items, scores, size, item, score)
                 floor = scores[-1] if size == len(scores) else floor
 
@@ -129,7 +131,7 @@ def rank(t: Tables, users: Array, entries: Array, rows: Array, items: Array, sco
         if t.work[0].by_rating and t.shared[0].ratings:
             best_rated(t, user, history, items[place], scores[place])
         else:
-            shortlist(t, user, history, items[place], scores[place])
+            shortlist(t, user, history, items[place], scores[place], False)
             neighbours.disperse(t)
 
 

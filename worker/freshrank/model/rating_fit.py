@@ -57,7 +57,8 @@ def by_sgd(items: Items, users: Users, raters: Array, places: Array) -> None:
     if HELD_OUT * len(places) >= FEWEST_HELD_OUT:
         held_out[places] = random.random(len(places)) < HELD_OUT
         start_again()
-        errors = [epoch()]
+        # Factors start near a saddle, where the error stalls before it falls.
+        errors = [epoch() for _ in range(USUAL_EPOCHS)]
         while len(errors) < min(MOST_EPOCHS, (epochs := int(np.argmin(errors)) + 1) + PATIENCE):
             errors.append(epoch())
         held_out[:] = False
