@@ -7,12 +7,14 @@ import re
 import uuid
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
+import msgspec
 import pytest
 import redis
 from hypothesis import HealthCheck, settings
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaProducer
 
 ROOT = Path(__file__).parent.parent
 
@@ -29,6 +31,10 @@ def kernel_cache_folder():
 
 # numba reads this on import and freshrank imports numba, so this file imports freshrank only in functions.
 os.environ["NUMBA_CACHE_DIR"] = str(kernel_cache_folder())
+
+# The developer's own settings must not reach the tests.
+for name in [name for name in os.environ if name.upper().startswith("FRESHRANK_")]:
+    del os.environ[name]
 
 # No deadline: a first example may have to compile a kernel.
 settings.register_profile(
@@ -52,11 +58,25 @@ class Stack:
         self.broker.create_topic(name, partitions)
         return name
 
+    def settings(self, *topics, **others):
+        """For a worker in this process. It rebuilds only where a test asks for that."""
+        from freshrank.settings import Settings
+
+        ours = {
+            "redis_url": self.redis_url,
+            "namespace": self.namespace,
+            "kafka_bootstrap_servers": self.bootstrap_servers,
+            "kafka_topics": list(topics or ["events"]),
+            "kafka_options": self.kafka_options,
+            "rebuild_interval": 0,
+            "threads": 1,
+        }
+        return Settings.of(**ours | others)
+
     def env(self, *topics):
-        """The environment for a `freshrank` process, with none of the developer's own settings in it."""
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("FRESHRANK_")}
+        """The environment for a `freshrank` process."""
         return {
-            **inherited,
+            **os.environ,
             "FRESHRANK_REDIS_URL": self.redis_url,
             "FRESHRANK_NAMESPACE": self.namespace,
             "FRESHRANK_KAFKA_BOOTSTRAP_SERVERS": self.bootstrap_servers,
@@ -71,6 +91,51 @@ def stack(redis_url, broker):
 
     options = ApacheKafka.OPTIONS if isinstance(broker, ApacheKafka) else KAFKA_OPTIONS
     return Stack(redis_url, unique_name("test"), broker.bootstrap_servers, dict(options), broker)
+
+
+@pytest.fixture
+def store(stack, tmp_path, monkeypatch):
+    """The test's namespace. It runs in an empty folder, away from any freshrank.toml."""
+    from freshrank.store.store import Store
+
+    monkeypatch.chdir(tmp_path)
+    store = Store(stack.redis_url, stack.namespace)
+    with store.client:
+        yield store
+
+
+@pytest.fixture
+def recommender(stack, store):
+    from freshrank import Recommender
+
+    return Recommender(stack.redis_url, stack.namespace)
+
+
+@pytest.fixture
+def topic(stack):
+    return stack.create_topic()
+
+
+@pytest.fixture
+def send(stack):
+    """Send events, or any bytes, to a topic: to each partition in turn, unless told which."""
+    producer = KafkaProducer(
+        bootstrap_servers=stack.bootstrap_servers,
+        api_version=(2, 2),
+        enable_idempotence=False,
+        linger_ms=5000,  # until the flush, so that batches are the same in every run
+    )
+
+    def send(topic, values, **options):
+        sent = []
+        for value, partition in zip(values, cycle(sorted(producer.partitions_for(topic)))):
+            encoded = value if isinstance(value, bytes | None) else msgspec.json.encode(value)
+            sent.append(producer.send(topic, encoded, b"key", **{"partition": partition} | options))
+        producer.flush()
+        assert all(future.succeeded() for future in sent)
+
+    with closing(producer):
+        yield send
 
 
 @pytest.fixture

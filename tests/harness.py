@@ -1,0 +1,142 @@
+"""Ways to drive the worker, and to look at what it has stored."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from uuid import uuid4
+
+from freshrank import Event
+from freshrank.jobs.batch import Batch
+from freshrank.jobs.ingest import ingest
+from freshrank.jobs.worker import Worker
+from freshrank.local.shop import shop_events
+from freshrank.settings import ModelSettings
+from freshrank.store import generations, records, shards
+from freshrank.store.replica import Replica
+from freshrank.store.status import read_status
+
+PATIENCE = 180  # seconds; only ends a hang, and a first call may have to compile the kernels
+
+
+def wait_until(condition, meanwhile=lambda: time.sleep(0.02)):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        meanwhile()
+    return result
+
+
+def shop(count):
+    return list(islice(shop_events(shoppers=200), count))
+
+
+def clicks(user, *items):
+    return [Event(user, item) for item in items]
+
+
+def new_replica(store, **settings):
+    """As a worker gets one."""
+    generations.align(store, ModelSettings(**settings))
+    return Replica.load(store)
+
+
+def batch_of(events):
+    batch = Batch()
+    for event in events:
+        batch.add(event, uuid4().hex)
+    return batch
+
+
+def learn(store, events, replica=None):
+    """Commit events and share what they have taught, as a worker does, but write no list."""
+    replica = replica or new_replica(store)
+    ingest(replica, batch_of(events))
+    replica.sync(everything=True)
+    return replica
+
+
+@contextmanager
+def running(settings):
+    """A worker in a thread. Yields a `wait_until` that also raises whatever stops the worker."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(Worker(settings).run, stop)
+
+        def watch():
+            with suppress(TimeoutError):
+                outcome.result(timeout=0.02)
+
+        try:
+            yield lambda condition: wait_until(condition, watch)
+        finally:
+            stop.set()
+    outcome.result()
+
+
+@contextmanager
+def stepped(settings):
+    """A worker that moves only when the test calls `turn`. Leaving the block saves nothing, like a crash."""
+    worker = Worker(settings)
+    with closing(worker.consumer):
+        yield worker
+
+
+def consume(settings, store, messages):
+    """Run a worker until it is through this many messages."""
+    with running(settings) as until:
+        until(lambda: caught_up(store, messages))
+
+
+def caught_up(store, messages):
+    status = read_status(store)
+    return sum(status.offsets.values()) == messages and not status.lists_owed
+
+
+@contextmanager
+def started(env, *arguments):
+    """The command in a process group of its own. Its output ends only when all its children have ended."""
+    with subprocess.Popen(
+        [sys.executable, "-m", "freshrank", *map(str, arguments)],
+        env=env,
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def stored_list(store, user):
+    return json.loads(store.client.get(f"{store.namespace}:top:{user}") or "null")
+
+
+def trending(store):
+    return json.loads(store.client.get(f"{store.namespace}:trending") or "null")
+
+
+def tally(events):
+    return Counter((event.user, event.item, event.type, event.rating, event.ts) for event in events)
+
+
+def stored_tally(store):
+    blobs = {user: blob for chunk, _ in shards.scan(store) for user, blob in chunk.items()}
+    return tally(event for user, blob in blobs.items() for event in records.events_of(store, user, blob))
+
+
+def popularity(replica):
+    """How many users the item tables have counted for each item. Nothing fades in so few events."""
+    t = replica.items.tables
+    counts = t.counts[-1] / t.trend[0]["scale"][-1]
+    return +Counter({item: round(counts[row]) for item, row in replica.items.row_of.items()})
