@@ -1,5 +1,6 @@
 """What a user did, and what makes such a record valid."""
 
+import re
 from numbers import Integral
 
 import msgspec
@@ -9,12 +10,14 @@ from freshrank.errors import BadEvent
 MAX_ID_LENGTH = 512
 MAX_TIME = 1e11  # the year 5138: anything later is milliseconds, or a mistake
 
+_SURROGATE = re.compile("[\\ud800-\\udfff]")  # what undecodable bytes become; UTF-8 cannot hold one
+
 
 class Event(msgspec.Struct, gc=False, omit_defaults=True):
     """One thing that a user did with an item.
 
     With no `type` it is a rating if it has one, else a click. `ts` is in epoch seconds. Two events
-    of one user with the same `id` are one event.
+    with the same user, `id`, item and type are one event.
 
     >>> Event(42, "i9", rating=4)
     Event(user='42', item='i9', type='rating', rating=4, ts=None, id=None)
@@ -43,6 +46,8 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
 def as_id(value: object, field: str) -> str:
     """The text of an id. 42, 42.0 and "42" are one id; "042" is another."""
     if isinstance(value, str):
+        if not value.isascii() and _SURROGATE.search(value):
+            raise BadEvent(f"{field} {value!a:.40} is not valid Unicode")
         if 0 < len(value) <= MAX_ID_LENGTH:
             return value
         raise BadEvent(f"{field} is longer than {MAX_ID_LENGTH} characters" if value else f"{field} is empty")

@@ -1,6 +1,7 @@
 """Every setting. A flag beats the environment (`FRESHRANK_*`), which beats `freshrank.toml`."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -37,6 +38,12 @@ def _parse(value: object) -> object:
     return json.loads(value) if isinstance(value, str) else value
 
 
+def _fit_for_kafka(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,249}", name):
+        raise ValueError("use 1 to 249 ASCII letters, digits, dots, hyphens and underscores")
+    return name
+
+
 def _rising(scale: tuple[float, float]) -> tuple[float, float]:
     if max(map(abs, scale)) > 1e6:
         raise ValueError("ratings must lie within a million of zero")
@@ -49,7 +56,7 @@ def _with_defaults(weights: dict[str, float]) -> dict[str, float]:
     return TYPE_WEIGHTS | {name.strip().lower(): weight for name, weight in weights.items()}
 
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,249}$")]  # what Kafka allows
+Name = Annotated[str, AfterValidator(_fit_for_kafka)]
 Names = Annotated[list[Name], NoDecode, BeforeValidator(_split), Field(min_length=1)]
 Addresses = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(min_length=1)]
 Scale = Annotated[tuple[float, float], NoDecode, BeforeValidator(_split), AfterValidator(_rising)]
