@@ -1,8 +1,10 @@
 """A rebuild from Redis to Redis, beside running workers. It writes no user's record."""
 
+import os
 import signal
 import sys
 import time
+from threading import Thread
 from uuid import uuid4
 
 from freshrank.errors import FreshrankError
@@ -56,14 +58,15 @@ def rebuild(settings: Settings, progress: Progress = silent, token: str = "") ->
 
         # 3. Learn what has come since, and switch.
         catch_up(store, model)
+        progress("Publishing", None)
         manifest = Manifest(
             items.generation, items.settings.model_dump(), time.time(), events, time.time() - started
         )
-        generations.publish(store, items, manifest, token)
+        place = generations.publish(store, items, manifest, token)
 
         # 4. Close the shards to the old generation, and learn what they took until then.
         generations.align(store, items.settings)
-        replica = Replica(store, items)
+        replica = Replica(store, items, place)
         catch_up(store, model)
         replica.sync()
         replaced = None
@@ -87,9 +90,16 @@ def catch_up(store: Store, model: Model) -> None:
 def main() -> None:
     """As the worker's child: the lease's token is the argument, and the settings come on stdin."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the worker's to handle
-    settings = Settings.model_validate_json(sys.stdin.read())
+    settings, token = Settings.model_validate_json(sys.stdin.buffer.readline()), sys.argv[1]
+
+    def end_with_the_worker() -> None:
+        os.read(sys.stdin.fileno(), 1)  # the kernel closes the pipe however the worker ends
+        lease.free(Store(settings.redis_url, settings.namespace), token)
+        os._exit(1)
+
+    Thread(target=end_with_the_worker, daemon=True).start()
     try:
-        rebuild(settings, token=sys.argv[1])
+        rebuild(settings, token=token)
     except FreshrankError as error:
         sys.exit(f"rebuild: {error}")
 

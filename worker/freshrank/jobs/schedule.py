@@ -4,10 +4,7 @@ import logging
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from uuid import uuid4
-
-from redis import RedisError
 
 from freshrank.settings import Settings
 from freshrank.store import generations, lease, shards
@@ -25,9 +22,8 @@ log = logging.getLogger(__name__)
 
 def reason_to_rebuild(settings: Settings, last: Manifest, swept: bool, events: int, now: float) -> str | None:
     age = now - last.built_at
-    if not events or age < min(
-        settings.rebuild_interval, max(SHORTEST_REST, REST_PER_SECOND_OF_WORK * last.seconds)
-    ):
+    rest = max(SHORTEST_REST, REST_PER_SECOND_OF_WORK * last.seconds)
+    if not events or age < min(rest, settings.rebuild_interval):
         return None
     if settings.model(last.model_settings) != last.model_settings:
         return "the model's settings have changed"
@@ -44,7 +40,7 @@ class Scheduler:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
         self._process: subprocess.Popen[bytes] | None = None
-        self._token = uuid4().hex  # ours, so that we can free the lease of a child that has died
+        self._token = uuid4().hex  # shared with the child: we take the lease for it, and free it if it dies
         self._rest_until = 0.0
 
     def check(self) -> None:
@@ -60,24 +56,23 @@ class Scheduler:
             return
         if last := generations.current(store):
             swept = generations.last_swept(store) == last.number
-            if reason := reason_to_rebuild(
-                self._settings, last, swept, shards.count_events(store), time.time()
-            ):
+            reason = reason_to_rebuild(self._settings, last, swept, shards.count_events(store), time.time())
+            # The lease first, or every worker would start a child in the second that one takes to load.
+            if reason and lease.take(store, self._token):
                 log.info("rebuilding: %s", reason)
                 self._start()
 
     def _start(self) -> None:
         command = [sys.executable, "-P", "-m", "freshrank.jobs.rebuild", self._token]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
         assert self._process.stdin
-        with self._process.stdin as pipe:  # not arguments, which others can see: settings hold passwords
-            pipe.write(self._settings.model_dump_json(exclude_unset=True).encode())
+        # Not as arguments, which others can see: settings hold passwords.
+        self._process.stdin.write(self._settings.model_dump_json(exclude_unset=True).encode() + b"\n")
 
     def close(self) -> None:
         """A rebuild may be killed at any point: it changes nothing that is served until its one switch."""
         if self._process:
-            self._process.kill()
-            self._process.wait()
+            with self._process:
+                self._process.kill()
             self._process = None
-            with suppress(RedisError):
-                lease.free(self._store, self._token)
+            lease.free(self._store, self._token)

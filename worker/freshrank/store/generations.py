@@ -12,7 +12,6 @@ from freshrank.store.item_rows import pack_checkpoint, pack_rows
 from freshrank.store.keys import FORMAT
 from freshrank.store.store import Store
 
-FIRST_PLACE = b"0-1"  # the id of the entry that opens every feed
 ROWS_AT_ONCE = 5_000
 
 
@@ -57,18 +56,19 @@ def reserve(store: Store) -> int:
     return number
 
 
-def publish(store: Store, items: Items, manifest: Manifest, token: str) -> None:
-    """Write the tables and switch to them, if `token` still holds the lease."""
+def publish(store: Store, items: Items, manifest: Manifest, token: str) -> bytes:
+    """Write the tables and switch to them, if `token` still holds the lease. Returns their feed's start."""
     keys, t = store.keys.generation(manifest.number), items.tables
     tables, rows = np.nonzero(t.wear)
     for start in range(0, len(rows), ROWS_AT_ONCE):
         chunk = slice(start, start + ROWS_AT_ONCE)
         store.client.hset(keys.rows, mapping=pack_rows(items, tables[chunk], rows[chunk]))
     t.wear[:] = 0
-    store.client.hset(keys.checkpoint, mapping={"place": FIRST_PLACE, "state": pack_checkpoint(items)})
-    if not _switch(store, manifest, token, t.shared.tobytes()):
-        store.client.unlink(*keys)
-        raise FreshrankError("the rebuild lost its lease, so it published nothing")
+    store.client.hset(keys.checkpoint, "state", pack_checkpoint(items))
+    if place := _switch(store, manifest, token, t.shared.tobytes()):
+        return place
+    store.client.unlink(*keys)
+    raise FreshrankError("the rebuild lost its lease, so it published nothing")
 
 
 def drop_old(store: Store) -> None:
@@ -88,11 +88,10 @@ def last_swept(store: Store) -> int:
     return int(store.client.hget(store.keys.meta, "swept") or 0)
 
 
-def _switch(store: Store, manifest: Manifest, token: str, shared: bytes) -> bool:
-    keys = store.keys
-    return bool(
-        store.scripts["switch"](
-            [keys.meta, keys.manifests, keys.lease, keys.generation(manifest.number).feed],
-            [FORMAT, manifest.number, msgspec.json.encode(manifest), token, FIRST_PLACE, shared],
-        )
+def _switch(store: Store, manifest: Manifest, token: str, shared: bytes) -> bytes | None:
+    keys, new = store.keys, store.keys.generation(manifest.number)
+    place: bytes | None = store.scripts["switch"](
+        [keys.meta, keys.manifests, keys.lease, new.feed, new.checkpoint],
+        [FORMAT, manifest.number, msgspec.json.encode(manifest), token, shared],
     )
+    return place

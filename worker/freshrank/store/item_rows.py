@@ -109,8 +109,6 @@ def _unpack_neighbours(store: Store, items: Items, rows: Array, blobs: list[byte
     linked, used = np.full(links.shape, -1), links["strength"] > 0
     linked[used] = item_rows(store, items, links["key"][used])
     table = items.tables.neighbours
-    table["items"][rows], table["strengths"][rows], table["support"][rows] = (
-        linked,
-        links["strength"],
-        stored["support"],
-    )
+    table["items"][rows] = linked
+    table["strengths"][rows] = links["strength"]
+    table["support"][rows] = stored["support"]

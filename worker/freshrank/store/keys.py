@@ -33,7 +33,7 @@ class ShardKeys(NamedTuple):
 class GenerationKeys(NamedTuple):
     rows: str  # hash: table and item key → row
     feed: str  # stream: what each worker has changed
-    checkpoint: str  # hash: the trend and θ as of a place in the feed
+    checkpoint: str  # hash: a place in the feed, and the trend and θ as of there
 
 
 class Keys:

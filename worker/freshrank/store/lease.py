@@ -1,16 +1,17 @@
 """One rebuild at a time across all machines. A dead one's lease runs out by itself."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event as Flag
 from threading import Thread
 
 from redis import RedisError
-from redis.exceptions import LockError
 
 from freshrank.store.store import Store
 
 LEASE_SECONDS = 20
+RETRY_SECONDS = 0.1
 
 
 @contextmanager
@@ -18,16 +19,17 @@ def holding(
     store: Store, token: str, waiting: Callable[[], None], renewed: Callable[[], None]
 ) -> Iterator[None]:
     """Wait for the lease and keep it through the block, calling `renewed` each time that it is extended."""
-    lock = store.client.lock(store.keys.lease, timeout=LEASE_SECONDS, thread_local=False)
-    while not lock.acquire(token=token, blocking_timeout=0.5):
+    while not take(store, token):
         waiting()
+        time.sleep(RETRY_SECONDS)
     done = Flag()
 
     def keep() -> None:
         while not done.wait(LEASE_SECONDS / 5):
-            with suppress(RedisError, LockError):  # if it stays lost, the switch is refused
-                lock.reacquire()
-                renewed()
+            with suppress(RedisError):
+                # Once lost it is not taken again, so the switch is refused: another rebuild may have run.
+                if _extend(store, token, LEASE_SECONDS):
+                    renewed()
 
     keeper = Thread(target=keep, daemon=True)
     keeper.start()
@@ -36,15 +38,24 @@ def holding(
     finally:
         done.set()
         keeper.join()
-        with suppress(RedisError):
-            free(store, token)
+        free(store, token)
+
+
+def take(store: Store, token: str) -> bool:
+    """Whether `token` holds the lease now, because it was free or was this token's already."""
+    taken = store.client.set(store.keys.lease, token, nx=True, ex=LEASE_SECONDS)
+    return bool(taken) or _extend(store, token, LEASE_SECONDS)
 
 
 def free(store: Store, token: str) -> None:
-    """Give the lease up, if `token` still holds it."""
-    with suppress(LockError):
-        store.client.lock(store.keys.lease).do_release(token)
+    """Give the lease up, if `token` still holds it and Redis answers."""
+    with suppress(RedisError):
+        _extend(store, token, 0)
 
 
 def is_held(store: Store) -> bool:
     return bool(store.client.exists(store.keys.lease))
+
+
+def _extend(store: Store, token: str, seconds: int) -> bool:
+    return bool(store.scripts["extend"]([store.keys.lease], [token, seconds]))

@@ -13,7 +13,7 @@ from freshrank.model.tables import RECENT, SHARED
 from freshrank.model.trend import count_all
 from freshrank.settings import ModelSettings
 from freshrank.store import generations
-from freshrank.store.generations import FIRST_PLACE, ROWS_AT_ONCE
+from freshrank.store.generations import ROWS_AT_ONCE
 from freshrank.store.item_rows import FIELD, pack_checkpoint, pack_rows, split, unpack_checkpoint, unpack_rows
 from freshrank.store.names import ITEM_KEY, item_rows
 from freshrank.store.store import Stale, Store
@@ -21,10 +21,11 @@ from freshrank.store.store import Stale, Store
 # Each event nudges two dozen negatives. Saving them all would take more than the learning does.
 WORTH_SAVING = 0.5
 CHECKPOINT_SECONDS = 60
+NOWHERE = b"0-0"  # a place that no feed has
 
 
 class Replica:
-    def __init__(self, store: Store, items: Items, place: bytes = FIRST_PLACE) -> None:
+    def __init__(self, store: Store, items: Items, place: bytes) -> None:
         self.store, self.items = store, items
         self._keys = store.keys.generation(items.generation)
         self._place = place  # the last entry of the feed that the tables reflect
@@ -35,28 +36,24 @@ class Replica:
     def load(cls, store: Store) -> Self:
         """The current generation. An empty namespace gives empty tables, which are stale at once."""
         while manifest := generations.current(store):
-            items, keys = (
-                Items(manifest.model_settings, manifest.number),
-                store.keys.generation(manifest.number),
-            )
+            items = Items(manifest.model_settings, manifest.number)
+            keys = store.keys.generation(manifest.number)
             place, checkpoint = store.client.hmget(keys.checkpoint, ["place", "state"])
             if checkpoint:
                 unpack_checkpoint(store, items, checkpoint)
             rows = store.client.hscan_iter(keys.rows, count=ROWS_AT_ONCE)
             while chunk := dict(islice(rows, ROWS_AT_ONCE)):
                 unpack_rows(store, items, chunk)
-            replica = cls(store, items, place or FIRST_PLACE)
+            replica = cls(store, items, place or NOWHERE)
             try:
                 replica.follow()
-            except Stale:
-                if (
-                    generations.current(store) == manifest
-                    and store.client.hget(keys.checkpoint, "place") == place
-                ):
+            except Stale:  # fine if a switch or a checkpoint came in between
+                now = generations.current(store), store.client.hget(keys.checkpoint, "place")
+                if now == (manifest, place):
                     raise FreshrankError(f"{keys.feed} is damaged: `freshrank rebuild` restores it") from None
             else:
                 return replica
-        return cls(store, Items(ModelSettings.of()))
+        return cls(store, Items(ModelSettings.of()), NOWHERE)
 
     def follow(self, own_entry: bytes | None = None) -> None:
         """Take in what others have changed. A replica that learns calls `sync` instead."""
@@ -99,8 +96,16 @@ class Replica:
             if len(rows) <= ROWS_AT_ONCE:
                 break
         if self._place != before and time.monotonic() - self._checkpointed > CHECKPOINT_SECONDS:
-            self._checkpoint()
+            self.checkpoint()
         return self._place != before
+
+    def checkpoint(self, period: float = CHECKPOINT_SECONDS) -> None:
+        """Right after a `sync`: save the trend and trim the feed, unless anybody has within `period`."""
+        self._checkpointed = time.monotonic()
+        self.store.scripts["checkpoint"](
+            [self.store.keys.meta, self._keys.feed, self._keys.checkpoint],
+            [self.items.generation, self._place, period * 1000, pack_checkpoint(self.items)],
+        )
 
     def _share(self, tables: Array, rows: Array) -> bytes:
         store, items, t = self.store, self.items, self.items.tables
@@ -117,13 +122,6 @@ class Replica:
             raise Stale
         t.wear[tables, rows] = 0
         return entry
-
-    def _checkpoint(self) -> None:
-        self._checkpointed = time.monotonic()
-        self.store.scripts["checkpoint"](
-            [self.store.keys.meta, self._keys.feed, self._keys.checkpoint],
-            [self.items.generation, self._place, CHECKPOINT_SECONDS * 1000, pack_checkpoint(self.items)],
-        )
 
     def _clock(self) -> int:
         return int(self.items.tables.trend[0]["clock"])

@@ -70,13 +70,17 @@ def _client(url: str) -> redis.Redis:
         # An unescaped / or # in a password would turn its first half into the address that errors show.
         if parts.scheme != "unix" and "@" in url and "@" not in parts.netloc:
             raise ValueError
-        return redis.Redis.from_url(
+        client = redis.Redis.from_url(
             url,
             socket_connect_timeout=CONNECT_SECONDS,
             socket_timeout=ANSWER_SECONDS,
             retry=Retry(NoBackoff(), 0),  # a script that timed out may have run: never send it again blind
         )
-    except ValueError:
+        pool = client.connection_pool
+        pool.connection_kwargs["decode_responses"] = False  # a URL shared with an application may ask for it
+        pool.connection_class(**pool.connection_kwargs)  # fails now, not later, on an unknown ?option
+        return client
+    except (ValueError, TypeError):
         raise FreshrankError(
             "redis_url must look like redis://[user:password@]host:port, with the password percent-encoded"
         ) from None

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from freshrank import FreshrankError, Model
+from freshrank.jobs.ingest import ingest
+from freshrank.jobs.rebuild import rebuild
+from freshrank.store import generations, lease, shards
+from freshrank.store.replica import Replica
+from harness import batch_of, clicks, learn, new_replica, popularity, shop, stored_list
+
+STEPS = "Reading histories", "Fitting", "Publishing", "Writing lists"
+
+
+def test_with_no_events_there_is_nothing_to_do(stack, store, recommender):
+    for _ in "an empty namespace", "one that a worker has opened":
+        assert rebuild(stack.settings()) is None
+        assert recommender.recommend("ann") == [] and not lease.is_held(store)
+        new_replica(store)
+
+
+def test_fewer_users_than_factors_give_finite_factors(stack, store, recommender):
+    learn(store, clicks("ann", "tent", "stove") + clicks("bob", "tent"))
+    manifest = rebuild(stack.settings())
+    assert (manifest.number, manifest.events) == (1, 3)
+    factors = Replica.load(store).items.tables.factors
+    assert np.isfinite(factors["q"]).all() and np.isfinite(factors["y"]).all()
+    [(item, score)] = recommender.recommend("bob")
+    assert item == "stove" and np.isfinite(score)
+
+
+def test_it_writes_every_list_and_no_record(stack, store, recommender):
+    events = shop(1000)
+    learn(store, events)
+    before = shards.load(store, {event.user for event in events})
+    rebuild(stack.settings())
+    assert shards.load(store, before) == before
+    for user in before:
+        assert stored_list(store, user) == [result.item for result in recommender.recommend(user, 20)]
+
+
+def test_what_arrives_at_any_step_is_in_the_new_generation_once(stack, store):
+    learn(store, clicks("ann", "tent") + clicks("bob", "tent"))
+    steps = []
+
+    def progress(step, share):
+        if step not in steps:
+            steps.append(step)
+            learn(store, clicks("ann", f"new at {step}") + clicks(f"came at {step}", "tent", "stove"))
+
+    rebuild(stack.settings(), progress)
+    replica = Replica.load(store)
+    assert steps == list(STEPS) and replica.items.generation == 1
+    assert popularity(replica) == {"tent": 6, "stove": 4} | {f"new at {step}": 1 for step in STEPS}
+
+
+def test_it_restores_what_a_crashed_worker_had_not_shared(stack, store):
+    ingest(new_replica(store), batch_of(clicks("ann", "tent")))
+    assert popularity(Replica.load(store)) == {}
+    rebuild(stack.settings())
+    assert popularity(Replica.load(store)) == {"tent": 1}
+
+
+def test_theta_is_carried_over(stack, store):
+    theta = learn(store, shop(2000)).items.tables.shared["theta"]
+    assert not np.array_equal(theta, Model().items.tables.shared["theta"])
+    rebuild(stack.settings())
+    assert np.array_equal(Replica.load(store).items.tables.shared["theta"], theta)
+
+
+def test_a_changed_k_takes_effect_and_is_remembered(stack, store, recommender):
+    events = shop(1000)
+    learn(store, events)
+    user = events[-1].user
+    assert recommender.recommend(user).generation == 0
+    rebuild(stack.settings(factors=8))
+    learn(store, clicks(user, "tent"))
+    rebuild(stack.settings())
+    assert Replica.load(store).items.tables.factors["q"].shape[1] == 8
+    ranking = recommender.recommend(user)
+    assert (len(ranking), ranking.generation, ranking.personal) == (10, 2, True)
+
+
+@pytest.mark.parametrize("last_step", STEPS)
+def test_one_that_dies_harms_no_lookup_and_the_next_clears_up(stack, store, recommender, last_step):
+    learn(store, clicks("ann", "tent", "stove") + clicks("bob", "tent"))
+
+    def progress(step, share):
+        if step == last_step:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rebuild(stack.settings(), progress)
+    assert [result.item for result in recommender.recommend("bob")] == ["stove"]
+    assert generations.last_swept(store) == 0
+    assert [rebuild(stack.settings()).number for _ in range(2)] == [2, 3]
+    kept = {key.split(b":")[2] for key in store.client.keys(f"{stack.namespace}:{{model}}:*:*")}
+    assert kept == {b"2", b"3"} and not store.client.keys("*:watch")
+
+
+def test_one_that_has_lost_its_lease_publishes_nothing(stack, store):
+    learn(store, clicks("ann", "tent"))
+    with pytest.raises(FreshrankError, match="lost its lease"):
+        rebuild(stack.settings(), lambda step, share: store.client.set(store.keys.lease, "another"))
+    assert generations.current(store).number == 0 and lease.is_held(store)
+    assert not store.client.exists(*store.keys.generation(1))

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from freshrank import FreshrankError
+from freshrank.jobs.ingest import ingest
+from freshrank.jobs.rebuild import rebuild
+from freshrank.store.replica import Replica
+from freshrank.store.store import Stale
+from harness import batch_of, clicks, learn, new_replica, popularity, shop
+
+
+def factors(replica):
+    return {item: replica.items.tables.factors[row].tobytes() for item, row in replica.items.row_of.items()}
+
+
+def test_a_replica_that_follows_and_one_that_loads_equal_the_one_that_learned(store):
+    writer, follower = new_replica(store), new_replica(store)
+    events = shop(1500)
+    for start in range(0, 1500, 500):
+        learn(store, events[start : start + 500], writer)
+        follower.follow()
+    for reader in follower, Replica.load(store):
+        assert factors(reader) == factors(writer)
+        assert popularity(reader) == popularity(writer)
+        assert np.array_equal(reader.items.tables.shared, writer.items.tables.shared)
+
+
+def test_two_writers_add_up_counts_and_keep_the_first_ones_rows(store):
+    first, second = new_replica(store), new_replica(store)
+    learn(store, clicks("ann", "tent", "stove"), first)
+    ingest(second, batch_of(clicks("bob", "lamp", "stove")))
+    kept = factors(first)["stove"]
+    assert factors(second)["stove"] != kept
+    second.sync(everything=True)
+    first.sync()
+    assert factors(first) == factors(second) and factors(second)["stove"] == kept
+    assert popularity(first) == popularity(second) == {"tent": 1, "stove": 2, "lamp": 1}
+
+
+def test_more_rows_than_one_script_takes_are_all_shared(store):
+    writer = learn(store, [event for user in range(3000) for event in clicks(user, f"a{user}", f"b{user}")])
+    assert store.client.xlen(store.keys.generation(0).feed) > 2
+    reader = Replica.load(store)
+    assert factors(reader) == factors(writer) and popularity(reader) == popularity(writer)
+
+
+def test_a_replica_that_falls_off_the_feed_is_stale_and_loads_the_checkpoint(store):
+    writer, slow, quick = (new_replica(store) for _ in range(3))
+    for user in "ann", "bob", "cy":
+        learn(store, clicks(user, "tent", "stove"), writer)
+        writer.checkpoint(period=0)
+        quick.follow()
+    learn(store, clicks("di", "tent"), writer)
+    with pytest.raises(Stale):
+        slow.follow()
+    with pytest.raises(Stale):
+        learn(store, clicks("ed", "tent"), slow)
+    assert popularity(Replica.load(store)) == {"tent": 4, "stove": 3}
+
+
+def test_a_checkpoint_waits_for_its_period(store):
+    writer, slow = new_replica(store), new_replica(store)
+    for user in "ann", "bob", "cy":
+        learn(store, clicks(user, "tent"), writer)
+        writer.checkpoint(period=3600)
+    slow.follow()
+    assert popularity(slow) == {"tent": 3}
+
+
+def test_a_lost_feed_is_reported_and_a_rebuild_restores_it(stack, store):
+    learn(store, clicks("ann", "tent"))
+    store.client.delete(store.keys.generation(0).feed)
+    with pytest.raises(FreshrankError, match="`freshrank rebuild` restores it"):
+        Replica.load(store)
+    rebuild(stack.settings())
+    assert popularity(Replica.load(store)) == {"tent": 1}
