@@ -75,7 +75,6 @@ FAULTS = {
     "date without separators": "user,item,ts\nu,i,20240125\n",
     "line 2: ts '01/02/2024' may be day or month first": "user,item,ts\nu,i,01/02/2024\n",
     "line 4: ts '1/2/2024'": "user,item,ts\nu,i,25/1/2024\nu,i,1/25/2024\nu,i,1/2/2024\n",
-    "lines 2 and 4 differ but share the id '7'": "id,user,item\n7,u,a\n7,v,b\n7,u,c\n",
     "line 2: a quote is not closed": 'user,item,note\nu,a,"oops\nu,b,\n',
     "line 3: a quote is not closed": 'user,item\nu,a\nu,"b\nu,c"\n',
 }

@@ -1,5 +1,6 @@
 """`freshrank import`: a file straight into Redis, by the worker's own ingest."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -57,12 +58,15 @@ def _add(store: Store, rules: ModelSettings, events: Iterable[Event]) -> int:
 
 
 def _batches(events: Iterable[Event]) -> Iterator[Batch]:
-    batch, so_far = Batch(), 0
+    """A row with no id is known by its values, and by how many equal rows the file has before it.
+
+    So a file that is read again adds only its new rows, wherever in it they are.
+    """
+    batch, times_seen = Batch(), Counter[int]()
     for event in events:
-        # A row is known by all rows up to it, so a file that is read again, or has grown, adds only news.
-        origin = f"{so_far}\0{event.user}\0{event.item}\0{event.type}\0{event.rating}\0{event.ts}"
-        so_far = key_of(origin)
-        batch.add(event, origin)
+        values = key_of(f"{event.user}\0{event.item}\0{event.type}\0{event.rating}\0{event.ts}")
+        times_seen[values] += 1
+        batch.add(event, f"{values}:{times_seen[values]}")
         if len(batch.events) == BATCH_SIZE:
             yield batch
             batch = Batch()

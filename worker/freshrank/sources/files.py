@@ -16,7 +16,6 @@ from freshrank.sources.mapping import MAX_RECORD_SIZE, to_event
 from freshrank.sources.times import AmbiguousDate, as_time, is_day_first
 
 _BLOCK_SIZE = 2**16
-_REMEMBERED_IDS = 50_000
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
@@ -55,7 +54,6 @@ class EventFile:
             raise FreshrankError(f"{self.path}: {error}") from error
 
     def _events(self) -> Iterator[tuple[int, Event | BadEvent]]:
-        recent_ids: dict[tuple[str, str], tuple[int, Event]] = {}
         number = 0
         for number, row in self._rows():
             if isinstance(row, BadEvent):
@@ -72,16 +70,6 @@ class EventFile:
             except BadEvent as error:
                 yield number, error
                 continue
-            if event.id is not None:
-                if len(recent_ids) == _REMEMBERED_IDS:
-                    recent_ids.clear()
-                # An order's or a session's id would make one event of many, and nobody would see it.
-                earlier, twin = recent_ids.setdefault((event.user, event.id), (number, event))
-                if (twin.item, twin.type) != (event.item, event.type):
-                    raise FreshrankError(
-                        f"lines {earlier} and {number} differ but share the id {event.id!r:.40}: "
-                        "rename that column if it does not identify events"
-                    )
             yield number, event
         if not number:
             raise FreshrankError("no rows below the header")

@@ -1,8 +1,10 @@
 """A first reading of a file, before anything is written: what can be used, and what is left out and why."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
 from freshrank.events import Event
@@ -18,9 +20,15 @@ PROGRESS_EVERY = 10_000
 
 @dataclass
 class Skipped:
-    reason: str  # of the first such row
+    reason: str = ""  # of the first such row
     rows: int = 0
     lines: list[int] = field(default_factory=list)
+
+    def count(self, line: int, reason: str) -> None:
+        self.reason = self.reason or reason
+        self.rows += 1
+        if len(self.lines) < EXAMPLE_LINES:
+            self.lines.append(line)
 
 
 @dataclass
@@ -32,8 +40,8 @@ class Survey:
 def survey(file: EventFile, settings: ModelSettings | None, progress: Callable[[float], None]) -> Survey:
     """Count the rows, and raise if the file as a whole does not fit the settings."""
     usable = rated = 0
-    skipped: dict[str, Skipped] = {}
-    unknown, off_scale = Skipped(""), Skipped("")
+    kinds: defaultdict[str, Skipped] = defaultdict(Skipped)
+    classes: defaultdict[type[BadEvent], Skipped] = defaultdict(Skipped)
     for line, row in _judged(file, settings, progress):
         if isinstance(row, Event):
             usable += 1
@@ -41,29 +49,26 @@ def survey(file: EventFile, settings: ModelSettings | None, progress: Callable[[
             continue
         # Faults that differ only in their value are one kind.
         kind = str(row) if isinstance(row, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(row))
-        if kind not in skipped and len(skipped) >= MOST_REASONS:
-            kind = ""
-        tallies = [skipped.setdefault(kind, Skipped(str(row) if kind else "other reasons"))]
-        tallies += (
-            [unknown] if isinstance(row, UnknownType) else [off_scale] if isinstance(row, OffScale) else []
-        )
-        for tally in tallies:
-            tally.reason = tally.reason or str(row)
-            tally.rows += 1
-            if len(tally.lines) < EXAMPLE_LINES:
-                tally.lines.append(line)
+        if kind in kinds or len(kinds) < MOST_REASONS:
+            kinds[kind].count(line, str(row))
+        else:
+            kinds[""].count(line, "other reasons")
+        classes[type(row)].count(line, str(row))
 
-    commonest = sorted(skipped.values(), key=lambda tally: -tally.rows)
-    for tally, limit in (
-        (off_scale, MOST_OFF_SCALE * (rated + off_scale.rows)),
-        (unknown, MOST_UNKNOWN * (usable + unknown.rows)),
-        *([] if usable else [(commonest[0], 0)]),
-    ):
-        if tally.rows > limit:
-            raise FreshrankError(
-                f"{file.path}: nothing was taken, as {tally.rows:,} rows are like "
-                f"line {tally.lines[0]}: {tally.reason}"
-            )
+    def refuse(cause: Skipped) -> NoReturn:
+        raise FreshrankError(
+            f"{file.path}: nothing was taken, as {cause.rows:,} rows are like "
+            f"line {cause.lines[0]}: {cause.reason}"
+        )
+
+    commonest = sorted(kinds.values(), key=lambda skipped: -skipped.rows)
+    off_scale, unknown = classes[OffScale], classes[UnknownType]
+    if off_scale.rows > MOST_OFF_SCALE * (rated + off_scale.rows):
+        refuse(off_scale)
+    if unknown.rows > MOST_UNKNOWN * (usable + unknown.rows):
+        refuse(unknown)
+    if not usable:
+        refuse(commonest[0])
     return Survey(usable, commonest)
 
 

@@ -1,0 +1,100 @@
+import gzip
+
+import msgspec
+import pytest
+
+from freshrank import FreshrankError
+from freshrank.jobs import importer
+from freshrank.jobs.importer import import_file
+from freshrank.jobs.progress import silent
+from freshrank.jobs.rebuild import rebuild
+from freshrank.store.status import read_status
+from harness import shop, stored_list, stored_tally, tally
+
+
+@pytest.fixture
+def take(stack, store, tmp_path):
+    def take(rows, header="user,item,type,rating,ts", **settings):
+        path = tmp_path / "events.csv"
+        path.write_text("\n".join([header, *rows]))
+        return import_file(stack.settings(**settings), path, silent)
+
+    return take
+
+
+def test_a_file_becomes_histories_a_generation_and_lists(stack, store, tmp_path):
+    events, path, steps = shop(1000), tmp_path / "events.jsonl.gz", {}
+    path.write_bytes(gzip.compress(msgspec.json.Encoder().encode_lines(events)))
+    imported = import_file(stack.settings(), path, steps.__setitem__)
+    assert (imported.usable, imported.added, imported.generation.events) == (1000, 1000, 1000)
+    assert stored_tally(store) == tally(events)
+    assert all(len(stored_list(store, event.user)) == 20 for event in events)
+    assert steps["Checking"] == steps["Importing"] == 1 and not read_status(store).lists_owed
+
+
+@pytest.mark.parametrize("ts", ["", "1700000000"])
+def test_equal_rows_all_count_but_only_once_however_often_they_are_imported(take, ts):
+    row = f"ann,tent,click,,{ts}"
+    assert [take([row] * times).added for times in (3, 3, 5)] == [3, 0, 2]
+
+
+def test_a_file_that_was_mended_reordered_or_cut_adds_only_its_new_rows(take, store):
+    rows = [f"ann,item-{number},click,,{number}" for number in range(5)]
+    assert take([",tent,click,,9", "ann,tent,share,,9", *rows]).added == 5
+    assert take(["bob,tent,click,,9", "ann,tent,share,,9", *rows], type_weights={"share": 1}).added == 2
+    assert take(["cy,tent,click,,9", *rows[:1:-1]]).added == 1
+    assert read_status(store).events == 8
+
+
+def test_the_lines_of_one_order_may_share_its_id(take):
+    assert take(["7,ann,tent", "7,ann,lamp", "7,ann,lamp"], header="id,user,item").added == 2
+
+
+def test_a_rebuild_in_the_middle_loses_and_doubles_nothing(stack, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(importer, "BATCH_SIZE", 300)
+    events, path = shop(1000), tmp_path / "events.jsonl"
+    path.write_bytes(msgspec.json.Encoder().encode_lines(events))
+
+    def progress(step, share):
+        if step == "Importing" and read_status(store).events == 900:
+            rebuild(stack.settings())
+
+    imported = import_file(stack.settings(), path, progress)
+    assert (imported.added, imported.generation.number) == (1000, 2)
+    assert stored_tally(store) == tally(events)
+
+
+def test_a_few_bad_rows_are_left_out_and_reported_by_kind(take):
+    good = [f"ann,item-{number},rating,4,1" for number in range(20)]
+    imported = take(["ann,a,rating,66,1", "ann,a,refund,,1", "ann,a,rating,-7.5,1", *good])
+    assert [(kind.rows, kind.lines, kind.reason[:24]) for kind in imported.skipped] == [
+        (2, [2, 4], "rating 66 is outside the"),
+        (1, [3], "type 'refund' has no wei"),
+    ]
+    assert imported.added == 20
+
+
+def test_the_kinds_of_bad_row_that_are_reported_are_few(take):
+    skipped = take([f"ann,a,type-{number},,1" for number in range(50)] + ["ann,a,click,,1"] * 50).skipped
+    assert (len(skipped), skipped[0].reason, skipped[0].rows) == (21, "other reasons", 30)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (["u,a,rating,4,1"] * 3 + ["u,a,rating,8,1"], "line 5: rating 8 is outside the scale"),
+        (["u,a,click,,1", "u,a,play,,1", "u,a,skip,,1"], "2 rows are like line 3: type 'play' has no weight"),
+        ([",a,click,,1"], "line 2: user is empty"),
+        (["u,a,click,,1", "u,a,click,,01/02/2024"], "line 3"),
+    ],
+)
+def test_a_file_that_does_not_fit_is_refused_before_anything_is_written(take, store, rows, cause):
+    with pytest.raises(FreshrankError, match=cause):
+        take(rows)
+    assert not store.client.keys()
+
+
+def test_the_scale_of_the_first_import_holds_for_the_next(take, recommender):
+    take(["ann,a,rating,90,1"], rating_scale="0,100")
+    assert take(["bob,a,rating,80,1"]).added == 1
+    assert 5 < recommender.predict("cy", "a") <= 100
