@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from freshrank.errors import BadEvent
-from freshrank.events import Event
+from freshrank.events import MAX_TIME, Event
 from freshrank.model.items import key_of
 from freshrank.settings import ModelSettings
 from freshrank.sources.kafka import Message
@@ -50,8 +50,9 @@ def decode(
                 letter = DeadLetter(fault, message.topic, message.partition, message.offset, message.value)
                 batch.ledgers[shard].dead.append(letter)
             elif known:
-                if event.ts is None and (message.timestamp or 0) > 0:
-                    event.ts = (message.timestamp or 0) / 1000
+                sent = (message.timestamp or 0) / 1000  # a producer can put anything here
+                if event.ts is None and 0 < sent < MAX_TIME:
+                    event.ts = sent
                 # The time tells apart the same offset of a topic that was made again.
                 batch.add(event, f"{partition}:{message.offset}:{message.timestamp}")
             else:

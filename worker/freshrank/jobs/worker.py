@@ -35,7 +35,7 @@ class Worker:
             self.store.check_format()
         self.consumer = Consumer(settings)
         self.scheduler = Scheduler(self.store, settings)
-        self.sharing, self.paying, self.reporting = Pace(0.1), Pace(1.0), Pace(1.0)
+        self.sharing, self.paying, self.reporting, self.planning = Pace(0.1), Pace(1.0), Pace(1.0), Pace(1.0)
         self.in_debt = True
         self.skipped: set[str] = set()
         with self.store.reaching():
@@ -69,7 +69,10 @@ class Worker:
         generations.align(self.store, self.settings.model())
         self.replica = Replica.load(self.store)
         self.rules = self.settings.model(self.replica.items.settings)
+        self.offsets = shards.offsets(self.store)
         self.consumer.needs_seek = True
+        if len(self.replica.items):  # a crash may have come between sharing and writing it
+            refresh.write_trending(self.replica, self.settings.list_length)
         log.info("generation %d, %d items", self.replica.items.generation, len(self.replica.items))
 
     def turn(self) -> None:
@@ -96,6 +99,7 @@ class Worker:
         else:
             self.paying.run(self.pay)
         self.reporting.run(self.report)
+        self.planning.run(self.scheduler.check)
 
     def seek(self) -> None:
         """Resume each partition at the lowest offset that a shard needs; the others skip what they have."""
@@ -110,9 +114,10 @@ class Worker:
     def committed(self, batch: Batch) -> None:
         for shard, ledger in batch.ledgers.items():
             self.offsets[shard].update({partition: new for partition, (_, new) in ledger.offsets.items()})
-            for name in ledger.skipped.keys() - self.skipped if len(self.skipped) < MOST_WARNINGS else ():
-                self.skipped.add(name)
-                log.warning("skipping events of type %r: give it a weight in type_weights", name)
+            for name in ledger.skipped:
+                if name not in self.skipped and len(self.skipped) < MOST_WARNINGS:
+                    self.skipped.add(name)
+                    log.warning("skipping events of type %r: give it a weight in type_weights", name)
         if dead := [letter for ledger in batch.ledgers.values() for letter in ledger.dead]:
             log.warning("%d dead letters, such as: %s", len(dead), dead[0].reason)
 
@@ -136,4 +141,3 @@ class Worker:
         self.committed(batch)
         self.consumer.announce()
         status.report(self.store, self.name, list(progress), sum(lag for _, lag in progress.values()))
-        self.scheduler.check()

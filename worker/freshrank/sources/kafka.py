@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from threading import Thread
 from typing import Any, Protocol
 
 import msgspec
@@ -21,6 +23,7 @@ from freshrank.events import Event
 from freshrank.settings import Settings
 
 BOOTSTRAP_MS = 10_000
+JOIN_POLL_MS = 450  # a join that ends between two polls is lost, and brokers end them on round times
 CLOSE_MS = 3_000
 MOST_UNSENT = 20_000  # the producer's own buffer has no bound
 
@@ -64,15 +67,33 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         with _reaching(settings):
             self._kafka = _client(KafkaConsumer, settings, options)
             self._kafka.bootstrap(self._kafka.config["bootstrap_timeout_ms"])
-            topics = self._kafka.topics()
+        with _reaching(settings, " by its advertised listeners: check those, and the security options"):
+            topics = self._topics()
         self.needs_seek = True
         for topic in set(settings.kafka_topics) - topics:
             log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
+        # kafka-python 3.0 does not pass this option on, and would create a misspelt topic.
+        self._kafka._cluster.config["allow_auto_create_topics"] = options["allow_auto_create_topics"]
         self._kafka.subscribe(settings.kafka_topics, listener=self)
+
+    def _topics(self) -> set[str]:
+        """kafka-python's `topics` waits for ever if only the bootstrap address answers."""
+        answer: Future[set[str]] = Future()
+
+        def ask() -> None:
+            try:
+                answer.set_result(self._kafka.topics())
+            except KafkaError as error:
+                answer.set_exception(error)
+
+        Thread(target=ask, daemon=True).start()
+        return answer.result(self._kafka.config["bootstrap_timeout_ms"] / 1000)
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         """Nothing to save: a batch in flight commits or is refused by Redis, whoever owns it by then."""
         self.needs_seek = True
+        # Else kafka-python 3.0 stalls for good when a poll ends during a join that new partitions caused.
+        self._kafka._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
         # This runs on the I/O thread, which must not wait for Redis.
@@ -89,7 +110,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def poll(self, seconds: float, most: int) -> dict[str, list[Message]]:
         """Messages by partition. If `needs_seek` holds afterwards, drop them and seek."""
         try:
-            polled = self._kafka.poll(seconds * 1000, most)
+            polled = self._kafka.poll(seconds * 1000 if self.joined else JOIN_POLL_MS, most)
         except InvalidRequestError:  # a late SyncGroup; the next poll joins again
             return {}
         except OffsetOutOfRangeError as error:
@@ -181,7 +202,7 @@ def _client(kind: Any, settings: Settings, options: Mapping[str, Any]) -> Any:
 def _reaching(settings: Settings, or_else: str = "") -> Iterator[None]:
     try:
         yield
-    except (KafkaTimeoutError, KafkaConnectionError):
+    except (KafkaTimeoutError, KafkaConnectionError, TimeoutError):
         raise Unreachable(f"cannot reach Kafka at {_address(settings)}{or_else}") from None
     except KafkaError as error:
         raise FreshrankError(f"Kafka at {_address(settings)} refused: {error}") from None
