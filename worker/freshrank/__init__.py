@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from freshrank.errors import FreshrankError
     from freshrank.events import Event
     from freshrank.model.model import Model
+    from freshrank.products import Product
     from freshrank.serving.recommender import Recommender
 
-__all__ = ["Event", "FreshrankError", "Model", "Recommender"]
+__all__ = ["Event", "FreshrankError", "Model", "Product", "Recommender"]
 
 _HOMES = {
     "Event": "events",
     "FreshrankError": "errors",
     "Model": "model.model",
+    "Product": "products",
     "Recommender": "serving.recommender",
 }
 

@@ -1,6 +1,7 @@
 """What a user did, and what makes such a record valid."""
 
 import re
+from collections.abc import Iterable
 from numbers import Integral
 
 import msgspec
@@ -59,3 +60,12 @@ def as_id(value: object, field: str) -> str:
     raise BadEvent(
         f"{field} is missing" if value is None else f"{field} {value!r:.40} is not text or an integer"
     )
+
+
+def as_ids(values: Iterable[object], field: str, most: int) -> list[str]:
+    if isinstance(values, str):
+        raise BadEvent(f"{field} must be a list, not one text")
+    ids = [as_id(value, field) for value in values]
+    if len(ids) > most:
+        raise BadEvent(f"{field} has more than {most:,} entries")
+    return ids

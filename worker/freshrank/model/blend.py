@@ -5,14 +5,14 @@ shortlist, θ takes one Newton step on the softmax over that shortlist. So θ is
 the list, and only on events that the factors have not seen.
 """
 
-from math import exp
+from math import exp, log2
 
 from freshrank.model import neighbours
 from freshrank.model.history import is_low
 from freshrank.model.jit import Array, Record, clear, dot, inner
 from freshrank.model.ranking import shortlist, situation_of
-from freshrank.model.tables import FEATURES, FOLLOWS, OWN, RUNGS, Tables
-from freshrank.model.trend import log_count
+from freshrank.model.tables import FEATURES, FOLLOWS, OWN, RUNGS, STRANGER, Tables
+from freshrank.model.trend import log_count, update_bias
 
 FIRST_THETA = (0.0, 0.1, 0.4, 0.4, 0.1, 0.7, 0.7, 0.2, 0.3)
 STIFFNESS = 5.0  # added to the Hessian's diagonal: holds the first steps back
@@ -20,6 +20,7 @@ MEMORY = 0.9998  # of the Hessian, from one sample to the next
 THINNING = 700  # each time this many samples are taken, one more event passes between two
 LONGEST_PAUSE = 500
 LOOK_AHEAD = 5000  # events, for the rest of a basket
+JUDGED = 10
 FEWEST_EVENTS = 200  # before these, the counts are noise
 
 
@@ -29,22 +30,43 @@ def maybe_tune(t: Tables, user: Record, history: Array, owners: Array, events: A
     shared, situation = t.shared[0], situation_of(t, history)
     shared.passed[situation] += t.trend[0].clock >= FEWEST_EVENTS
     if shared.passed[situation] > min(shared.samples[situation] // THINNING, LONGEST_PAUSE):
+        tune(t, user, history, owners, events)
         shared.passed[situation] = 0
         shared.samples[situation] += 1
-        tune(t, user, history, owners, events)
 
 
 @inner
 def tune(t: Tables, user: Record, history: Array, owners: Array, events: Array) -> None:
     work = t.work[0]
     # Counted items only: a batch's new items have rows already, but nobody could have listed them.
-    size = shortlist(t, user, history, work.shortlist, work.scores, True)
+    size = shortlist(t, user, history, t.flags, work.shortlist, work.scores, True)
+    judge(t, history, size, events[0].item)
     if find_hits(t, size, owners, events):
         for place in range(size):
             list_features(t, work.shortlist[place], work.features[place])
         newton_step(t, size)
         work.bias_clock[work.situation] = -1
     neighbours.disperse(t)
+
+
+@inner
+def judge(t: Tables, history: Array, size: int, item: int) -> None:
+    """Add to `work.quality` the NDCG@10 that the shortlist has for this item, and that trending has."""
+    work = t.work[0]
+    update_bias(t, STRANGER)
+    bias = t.bias[STRANGER]
+    trending_place = 0
+    for other in range(work.items):
+        trending_place += bias[other] > bias[item]
+    for entry in history:
+        trending_place -= entry.first and bias[entry.item] > bias[item]
+
+    stands_for = t.shared[0].passed[work.situation]
+    work.quality[0] += stands_for
+    for place in range(min(size, JUDGED)):
+        work.quality[1] += stands_for * (work.shortlist[place] == item) / log2(place + 2)
+    if trending_place < JUDGED and t.counts[-1, item] > 0:
+        work.quality[2] += stands_for / log2(trending_place + 2)
 
 
 @inner

@@ -54,6 +54,11 @@ def appraise(t: Tables, history: Array) -> None:
         entry.weight = 0 if replaced or t.marks[entry.item] & DISLIKED else t.type_weights[entry.type]
         entry.first = not t.marks[entry.item] & MET
         t.marks[entry.item] |= MET
+    unmark(t, history)
+
+
+@inner
+def unmark(t: Tables, history: Array) -> None:
     for entry in history:
         t.marks[entry.item] = 0
 

@@ -1,14 +1,16 @@
 """The item side of a model: who is in which row, and tables that grow with the catalogue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from threading import RLock
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from freshrank.model.blend import FIRST_THETA
+from freshrank.model.catalogue import Catalogue
 from freshrank.model.jit import Array, dot, draw, f32, inner, kernel
 from freshrank.model.tables import NEIGHBOURHOOD, RECENT, RUNGS, SHARED, SITUATIONS, TREND, Tables, shapes
+from freshrank.products import Product
 from freshrank.settings import ModelSettings
 
 FIRST_CAPACITY = 256
@@ -44,6 +46,7 @@ class Items:
         self.keys = np.zeros(FIRST_CAPACITY, np.uint64)
         self.type_rows = {name: row for row, name in enumerate(settings.type_weights)}
         self.tables = self._blank(FIRST_CAPACITY)
+        self.catalogue = Catalogue()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -63,6 +66,12 @@ class Items:
         self.keys[rows.start : rows.stop] = keys
         seed(self.tables, self.keys, rows.start, rows.stop)
 
+    def describe(self, products: Sequence[Product]) -> None:
+        """Update the catalogue. An item in it can be listed before anybody has met it."""
+        self.add([product.item for product in products])
+        for product in products:
+            self.catalogue.update(self.row_of[product.item], product, self.tables.flags)
+
     def add_type(self, name: str) -> int:
         """The row of an event type. One that is stored but no longer has a weight counts as seen only."""
         if name not in self.type_rows:
@@ -73,7 +82,7 @@ class Items:
     def forget_learning(self) -> None:
         """Back to seeded rows. Only θ stays: it cannot be learned again from events already seen."""
         old = self.tables
-        self.tables = self._blank(len(self.keys))
+        self.tables = self._blank(len(self.keys))._replace(flags=old.flags)
         for field in ("theta", "hessian", "samples", "now"):
             self.tables.shared[field] = old.shared[field]
         seed(self.tables, self.keys, 0, len(self))
@@ -99,6 +108,7 @@ class Items:
             recent=np.zeros(RECENT, np.int32),
             trend=np.zeros(1, TREND),
             shared=np.zeros(1, SHARED),
+            flags=np.zeros(capacity, np.uint8),
             wear=np.zeros((3, capacity), f32),
             norms=np.zeros(capacity, f32),
             bias=np.zeros((SITUATIONS, capacity), f32),

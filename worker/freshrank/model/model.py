@@ -5,39 +5,25 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import nan
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from freshrank.errors import BadEvent, FreshrankError
-from freshrank.events import Event, as_id
-from freshrank.model import online, ranking, ratings
+from freshrank.errors import BadEvent
+from freshrank.events import Event, as_ids
+from freshrank.model import online
 from freshrank.model.items import Items, key_of
-from freshrank.model.jit import Array, f32
+from freshrank.model.jit import Array
+from freshrank.model.lookups import MAX_IDS, Lookups, Scope
 from freshrank.model.tables import ENTRY
 from freshrank.model.users import Users
+from freshrank.products import Product
 from freshrank.settings import ModelSettings
-
-MAX_LIST_LENGTH = 10_000
 
 log = logging.getLogger(__name__)
 
 
-class Recommendation(NamedTuple):
-    item: str
-    score: float
-
-
-class Ranking(list[Recommendation]):
-    """Results, best first. `personal` is false for the fallback: what is trending, less what was seen."""
-
-    def __init__(self, results: Iterable[Recommendation], personal: bool, generation: int) -> None:
-        super().__init__(results)
-        self.personal = personal
-        self.generation = generation
-
-
-class Model:
+class Model(Lookups):
     """Learns from events as they come, and ranks at any moment. Keywords are `ModelSettings`.
 
     >>> model = Model()
@@ -120,54 +106,18 @@ class Model:
             refit(self.items, self.users, threads)
             self.items.generation += 1
 
-    def recommend(self, user: str, n: int = 10) -> Ranking:
-        """The n best items that the user has not met; fewer only if there are no more."""
+    def update_catalogue(self, products: Iterable[Product]) -> None:
         with self.items.lock:
-            rows = self.users.find([as_id(user, "user")])
-            [items], [scores] = self.rank(rows, n)
-            personal = ranking.is_personal(self.items.tables, self.users.rows, self.users.entries, rows[0])
-            return self._ranking(items, scores, personal)
+            self.items.describe(list(products))
 
-    def rank(self, rows: Array, n: int) -> tuple[Array, Array]:
-        """Item rows and scores for many users at once. A list that runs out of items ends in -1."""
-        items, scores = _empty_lists(len(rows), n)
+    def set_repeatable(self, categories: Iterable[str]) -> None:
+        """From now on, items of exactly these categories may be recommended to those who have had them."""
         with self.items.lock:
-            if n:
-                self._fold(rows)
-                ranking.rank(self.items.tables, self.users.rows, self.users.entries, rows, items, scores)
-        return items, scores
+            names = as_ids(categories, "categories", MAX_IDS)
+            self.items.catalogue.set_repeatable(names, self.items.tables.flags)
 
-    def predict(self, user: str, item: str) -> float:
-        """The rating that the user would give. For strangers and unknown items it nears the mean."""
-        with self.items.lock:
-            rows = self.users.find([as_id(user, "user")])
-            self._fold(rows)
-            item_row = self.items.row_of.get(as_id(item, "item"), -1)
-            return ratings.predict(self.items.tables, self.users.rows, self.users.entries, rows[0], item_row)
-
-    def similar(self, item: str, n: int = 10) -> Ranking:
-        """The items most like this one; none if it is unknown."""
-        [items], [scores] = _empty_lists(1, n)
-        with self.items.lock:
-            row = self.items.row_of.get(as_id(item, "item"))
-            if row is not None and n:
-                ranking.similar(self.items.tables, row, items, scores)
-            return self._ranking(items, scores, personal=False)
+    def _scope(self, users: Sequence[str] = ()) -> Scope:
+        return Scope(self.items, self.users)
 
     def _fold(self, rows: Array) -> None:
         online.fold(self.items.tables, self.users.rows, self.users.entries, rows)
-
-    def _ranking(self, items: Array, scores: Array, personal: bool) -> Ranking:
-        names = self.items.names
-        results = zip(items.tolist(), scores.tolist(), strict=True)
-        return Ranking(
-            [Recommendation(names[item], score) for item, score in results if item >= 0],
-            personal,
-            self.items.generation,
-        )
-
-
-def _empty_lists(count: int, n: int) -> tuple[Array, Array]:
-    if not 0 <= n <= MAX_LIST_LENGTH:
-        raise FreshrankError(f"n must be from 0 to {MAX_LIST_LENGTH:,}, not {n}")
-    return np.full((count, n), -1, np.int32), np.zeros((count, n), f32)

@@ -51,16 +51,23 @@ def weakest(row: Record) -> int:
 
 
 @inner
-def gather(t: Tables) -> None:
-    """Sum in `t.follows` how strongly each item follows those in `work.context`."""
+def gather(t: Tables) -> int:
+    """Sum in `t.follows` how strongly each item follows those in `work.context`.
+
+    Lists the items that do in `work.pool`, and returns how many they are.
+    """
     work = t.work[0]
+    count = 0
     for age in range(min(work.context_size, CONTEXT)):
         row = t.neighbours[work.context[age]]
         say = f32(FADE**age / (row.support + PRIOR_SUPPORT))
         inherited = f32(INHERITED) * row.strengths[weakest(row)]
-        for place in range(NEIGHBOURS):
-            if row.items[place] >= 0:
-                t.follows[row.items[place]] += say * (row.strengths[place] - inherited)
+        for place, item in enumerate(row.items):
+            if item >= 0:
+                work.pool[count] = item
+                count += t.follows[item] == 0
+                t.follows[item] += say * (row.strengths[place] - inherited)
+    return count
 
 
 @inner

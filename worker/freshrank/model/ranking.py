@@ -8,24 +8,29 @@ score(u, i) = Σ_h θ_h log(count_h(i) + 0.1)                             the tr
 from math import inf, sqrt
 
 from freshrank.model import neighbours, ratings
-from freshrank.model.history import find_context, history_of
+from freshrank.model.history import find_context, history_of, is_low, unmark
 from freshrank.model.jit import Array, Record, add, clear, dot, f32, inner, kernel
 from freshrank.model.preference import add_context
 from freshrank.model.tables import (
     ALWAYS,
+    BARRED,
     BROWSING,
+    CONTEXT,
     FOLLOWS,
     LATELY,
     LONG_CONTEXT,
     OWN,
+    REPEATABLE,
     RETURNING,
+    SEEN_TOO,
     STRANGER,
     Tables,
 )
 from freshrank.model.trend import update_bias
 
 VISIT_SECONDS = 1800  # a user who has been quiet for longer is returning
-DOUBT = 1.0
+DOUBT = 1.0  # in units of rating error, for an item with no ratings
+BLOCK = 128
 
 
 @inner
@@ -34,11 +39,6 @@ def situation_of(t: Tables, history: Array) -> int:
         if history[position].weight > 0:
             return BROWSING if t.shared[0].now - history[-1].ts < VISIT_SECONDS else RETURNING
     return STRANGER
-
-
-@kernel
-def is_personal(t: Tables, users: Array, entries: Array, row: int) -> bool:
-    return situation_of(t, history_of(users[row], entries)) != STRANGER
 
 
 @inner
@@ -61,32 +61,55 @@ def describe(t: Tables, user: Record, history: Array) -> None:
 
 @inner
 def shortlist(
-    t: Tables, user: Record, history: Array, items: Array, scores: Array, counted_only: bool
+    t: Tables, user: Record, history: Array, flags: Array, items: Array, scores: Array, counted_only: bool
 ) -> int:
-    """Fill `items` and `scores` with the best unseen items; return how many. Leaves `t.follows` set."""
+    """Fill `items` and `scores` with the best eligible items; return how many. Leaves `t.follows` set."""
     work = t.work[0]
     describe(t, user, history)
     update_bias(t, work.situation)
-    bias = t.bias[work.situation][: work.items]
+    bias, norms = t.bias[work.situation], t.norms
     theta_follows = f32(t.shared[0].theta[work.situation, FOLLOWS])
-    neighbours.gather(t)
-    mark_seen(t, history, 1)
+    count = neighbours.gather(t)
+    mark_seen(t, history, flags)
 
+    # q · φ is at most ‖q‖ ‖φ‖, so most items need no dot product once the list's floor is high.
+    # The neighbours go first, since they raise it soonest. Then come blocks of items, newest first.
     reach = f32(sqrt(dot(work.phi, work.phi)))
     size, floor = 0, f32(-inf)
-    for item in range(len(bias) - 1, -1, -1):  # newest first: they tend to raise the floor soonest
-        score = bias[item]
-        if t.follows[item]:
-            score += theta_follows * neighbours.log_follows(t.follows[item])
-        # q · φ is at most ‖q‖ ‖φ‖, so many items need no dot product.
-        if score + reach * t.norms[item] > floor and not t.marks[item]:
-            score += dot(t.factors[item].q, work.phi)
-            if score > floor and (t.counts[-1, item] > 0 or not counted_only):
-                size = insert(items, scores, size, item, score)
-                floor = scores[-1] if size == len(scores) else floor
+    stop = work.items
+    while True:
+        for item in work.pool[:count]:
+            score = bias[item] + theta_follows * neighbours.log_follows(t.follows[item])
+            if score + reach * norms[item] > floor and eligible(t, flags, item):
+                score += dot(t.factors[item].q, work.phi)
+                if score > floor and (t.counts[-1, item] > 0 or not counted_only):
+                    size = insert(items, scores, size, item, score)
+                    floor = scores[-1] if size == len(scores) else floor
+        count = 0
+        while stop and not count:
+            start = max(stop - BLOCK, 0)
+            count = within_reach(t, start, stop, reach, floor)
+            stop = start
+        if not count:
+            break
 
-    mark_seen(t, history, 0)
+    unmark(t, history)
     return size
+
+
+@inner
+def within_reach(t: Tables, start: int, stop: int, reach: f32, floor: f32) -> int:
+    """List in `work.pool` the items of a block, other than neighbours, that could pass the floor."""
+    work = t.work[0]
+    bias, norms = t.bias[work.situation][start:stop], t.norms[start:stop]
+    passing = 0
+    for place in range(len(bias)):  # this loop vectorises, and most blocks end with it
+        passing += bias[place] + reach * norms[place] > floor
+    count = 0
+    for place in range(len(bias) if passing else 0):
+        work.pool[count] = start + place
+        count += (bias[place] + reach * norms[place] > floor) & (t.follows[start + place] == 0)
+    return count
 
 
 @inner
@@ -101,42 +124,81 @@ def insert(items: Array, scores: Array, size: int, item: int, score: f32) -> int
 
 
 @inner
-def best_rated(t: Tables, user: Record, history: Array, items: Array, scores: Array) -> int:
+def best_rated(t: Tables, user: Record, history: Array, flags: Array, items: Array, scores: Array) -> int:
     """Like `shortlist`, by predicted rating less a doubt that shrinks as an item's ratings grow."""
     ratings.sum_y(t, history)
     fade = ratings.fading(history, t.shared[0].now)
-    mark_seen(t, history, 1)
+    mark_seen(t, history, flags)
     size = 0
     for item in range(t.work[0].items):
         cautious = ratings.deviation(t, user, item, fade) - DOUBT / sqrt(t.rated[item].ratings + 1)
         score = f32(t.shared[0].mean_rating + t.work[0].unit * cautious)
-        if not t.marks[item] and (size < len(scores) or score > scores[-1]):
+        if eligible(t, flags, item) and (size < len(scores) or score > scores[-1]):
             size = insert(items, scores, size, item, score)
-    mark_seen(t, history, 0)
+    unmark(t, history)
     return size
 
 
 @inner
-def mark_seen(t: Tables, history: Array, mark: int) -> None:
+def mark_seen(t: Tables, history: Array, flags: Array) -> None:
+    """Mark what the user may not be offered again. A low rating keeps even a repeatable item out."""
     for entry in history:
-        t.marks[entry.item] = mark
+        again = flags[entry.item] & REPEATABLE and not (entry.rated and is_low(t, entry.rating))
+        if not again and not flags[entry.item] & SEEN_TOO:
+            t.marks[entry.item] = 1
+
+
+@inner
+def eligible(t: Tables, flags: Array, item: int) -> bool:
+    return not (t.marks[item] or flags[item] & BARRED)
 
 
 @kernel
-def rank(t: Tables, users: Array, entries: Array, rows: Array, items: Array, scores: Array) -> None:
+def rank(
+    t: Tables,
+    users: Array,
+    entries: Array,
+    rows: Array,
+    flags: Array,
+    items: Array,
+    scores: Array,
+    personal: Array,
+) -> None:
     """One list for each user in `rows`. Places that no item fills are left as they are."""
     for place, row in enumerate(rows):
         user = users[row]
         history = history_of(user, entries)
-        if t.work[0].by_rating and t.shared[0].ratings:
-            best_rated(t, user, history, items[place], scores[place])
+        personal[place] = len(history) if by_rating(t) else situation_of(t, history) != STRANGER
+        if not items.shape[1]:
+            continue
+        if by_rating(t):
+            best_rated(t, user, history, flags, items[place], scores[place])
         else:
-            shortlist(t, user, history, items[place], scores[place], False)
+            shortlist(t, user, history, flags, items[place], scores[place], False)
             neighbours.disperse(t)
 
 
+@inner
+def by_rating(t: Tables) -> bool:
+    return bool(t.work[0].by_rating and t.shared[0].ratings > 0)
+
+
 @kernel
-def similar(t: Tables, item: int, items: Array, scores: Array) -> int:
+def explain(t: Tables, users: Array, entries: Array, row: int, items: Array, terms: Array) -> None:
+    """terms[place, age]: what the y_j of `work.context[age]` adds to the score of `items[place]`."""
+    work = t.work[0]
+    describe(t, users[row], history_of(users[row], entries))
+    theta = t.shared[0].theta[work.situation]
+    for age in range(0 if by_rating(t) else work.context_size):
+        weight = theta[ALWAYS] / sqrt(work.context_size)
+        if age < CONTEXT:
+            weight += theta[LATELY] * work.context_weights[age]
+        for place, item in enumerate(items):
+            terms[place, age] = weight * dot(t.factors[item].q, t.factors[work.context[age]].y)
+
+
+@kernel
+def similar(t: Tables, item: int, flags: Array, items: Array, scores: Array) -> int:
     """The items nearest to `item` by the cosine of q + y, which is how they act in both roles."""
     one = t.factors[item]
     size = 0
@@ -149,6 +211,6 @@ def similar(t: Tables, item: int, items: Array, scores: Array) -> int:
             squares_one += a * a
             squares_two += b * b
         cosine = f32(product / sqrt(squares_one * squares_two + 1e-12))
-        if other != item and (size < len(scores) or cosine > scores[-1]):
+        if other != item and eligible(t, flags, other) and (size < len(scores) or cosine > scores[-1]):
             size = insert(items, scores, size, other, cosine)
     return size

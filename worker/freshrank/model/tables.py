@@ -28,6 +28,9 @@ FEATURES = RUNGS + 4
 SITUATIONS = 3
 STRANGER, BROWSING, RETURNING = range(SITUATIONS)
 
+# The bits of an item's flags.
+BARRED, REPEATABLE, SEEN_TOO = 1, 2, 4
+
 # The rows of `Tables.wear`.
 FACTOR_ROW, NEIGHBOUR_ROW, RATING_ROW = range(3)
 
@@ -43,6 +46,7 @@ class Tables(NamedTuple):
     trend: Array  # one TREND
     shared: Array  # one SHARED
     # The rest is never stored.
+    flags: Array  # from the catalogue
     wear: Array  # [table, item]: how far a row has moved since it was last saved
     norms: Array  # ‖q‖
     bias: Array  # [situation, item]: a cache of the trend's part of the score
@@ -130,6 +134,8 @@ def shapes(k: int, rating_k: int) -> Shapes:
             interactions="?",
             implicit="?",
             drift="?",
+            # How the sampled events would have scored: the events that they stand for, and sums of NDCG
+            quality=("f8", 3),
             # Scratch
             items="i8",
             bias_clock=("i8", SITUATIONS),
@@ -142,6 +148,7 @@ def shapes(k: int, rating_k: int) -> Shapes:
             gradient=vector,
             candidates=("i4", 1 + NEGATIVES),
             errors=floats(1 + NEGATIVES),
+            pool=("i4", CONTEXT * NEIGHBOURS),
             shortlist=("i4", SHORTLIST),
             scores=floats(SHORTLIST),
             hits=floats(SHORTLIST),

@@ -10,7 +10,7 @@ def warm_up() -> None:
     model = Model()
     model.learn([Event("u", "a"), Event("u", "b", rating=4)])
     model.rebuild()
-    model.recommend("u")
+    model.recommend("u", explain=True)
     model.predict("u", "a")
     model.similar("a")
     appraise_all(model.items.tables, model.users.rows, model.users.entries)

@@ -1,0 +1,203 @@
+"""Every lookup, written once for `Model` and `Recommender`. They differ in where users come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypedDict, TypeVar, Unpack
+
+import numpy as np
+
+from freshrank.errors import BadEvent
+from freshrank.events import as_id, as_ids
+from freshrank.model import online, ranking, ratings
+from freshrank.model.answers import Answer, Prediction, Ranking, Recommendation
+from freshrank.model.history import appraise_all
+from freshrank.model.items import Items
+from freshrank.model.jit import Array, f32
+from freshrank.model.tables import BARRED, ENTRY, LONG_CONTEXT, SEEN_TOO
+from freshrank.model.users import Users
+
+MAX_N = 10_000
+MAX_IDS = 10_000  # in any one list that a caller gives
+REASONS = 3
+
+A = TypeVar("A", bound=Answer)
+
+
+class Options(TypedDict, total=False):
+    """Unavailable items are always left out. Whatever the filters, a list is full while items remain."""
+
+    exclude: Iterable[str]
+    categories: Iterable[str]  # keep only items that are in one of these
+    include_seen: bool  # by default, only repeatable items come again
+    explain: bool  # fill in `Ranking.because`
+
+
+class Scope(NamedTuple):
+    items: Items
+    users: Users
+    degraded: bool = False
+
+
+class Lookups(ABC):
+    @abstractmethod
+    def _scope(self, users: Sequence[str] = ()) -> Scope:
+        """The item tables, and at least these users if they exist."""
+
+    def recommend(self, user: str, n: int = 10, **options: Unpack[Options]) -> Ranking:
+        """The n best items for a user; what is trending, for a stranger."""
+        return self.recommend_many([as_id(user, "user")], n, **options)[0]
+
+    def recommend_many(self, users: Iterable[str], n: int = 10, **options: Unpack[Options]) -> list[Ranking]:
+        """One list for each user, in order."""
+        names = as_ids(users, "users", MAX_IDS)
+        scope = self._scope(names)
+        with scope.items.lock:
+            return _rankings(scope, scope.users.find(names), n, **options)
+
+    def recommend_from(self, seen: Iterable[str], n: int = 10, **options: Unpack[Options]) -> Ranking:
+        """For an anonymous visitor who has just seen these items, oldest first."""
+        items, _, degraded = self._scope()
+        with items.lock:
+            visitor = _visitor(items, _rows(items, seen, "seen"))
+            return _rankings(Scope(items, visitor, degraded), np.zeros(1, np.int64), n, **options)[0]
+
+    def trending(self, n: int = 10, **options: Unpack[Options]) -> Ranking:
+        return self.recommend_from((), n, **options)
+
+    def rerank(self, user: str, candidates: Iterable[str], **options: Unpack[Options]) -> Ranking:
+        """The candidates in the user's order, seen or not. Unknown ones come last, in the order given."""
+        user, names = as_id(user, "user"), list(dict.fromkeys(as_ids(candidates, "candidates", MAX_IDS)))
+        options = {
+            "include_seen": True,
+            **options,
+            "exclude": as_ids(options.get("exclude", ()), "exclude", MAX_IDS),
+        }
+        scope = self._scope([user])
+        with scope.items.lock:
+            among = _rows(scope.items, names, "candidates")
+            [answer] = _rankings(scope, scope.users.find([user]), len(among), among, **options)
+            unknown = set(names).difference(options["exclude"]) - scope.items.row_of.keys()
+        if not options.get("categories"):
+            lowest = answer[-1].score if answer else 0.0
+            answer += [Recommendation(name, lowest) for name in names if name in unknown]
+        return answer
+
+    def similar(
+        self, item: str, n: int = 10, *, exclude: Iterable[str] = (), categories: Iterable[str] = ()
+    ) -> Ranking:
+        """The items most like this one; none until somebody has liked it."""
+        scope = self._scope()
+        items, ([rows], [scores]) = scope.items, _empty_lists(1, n)
+        with items.lock:
+            row, flags = items.row_of.get(as_id(item, "item"), -1), _flags(items, exclude, categories)
+            known = row >= 0 and bool(items.tables.neighbours[row]["support"])
+            if known and n:
+                ranking.similar(items.tables, row, flags, rows, scores)
+            return _ranking(scope, rows, scores, known)
+
+    def predict(self, user: str, item: str) -> Prediction:
+        """The rating that the user would give. For strangers and unknown items it nears the mean."""
+        user = as_id(user, "user")
+        items, users, _ = scope = self._scope([user])
+        with items.lock:
+            rows, item_row = users.find([user]), items.row_of.get(as_id(item, "item"), -1)
+            online.fold(items.tables, users.rows, users.entries, rows)
+            rating = ratings.predict(items.tables, users.rows, users.entries, rows[0], item_row)
+            return _labelled(Prediction(rating), scope, personal=bool(users.rows["length"][rows[0]]))
+
+
+def rank(items: Items, users: Users, rows: Array, n: int, flags: Array) -> tuple[Array, Array, Array]:
+    """For each user: item rows, which end in -1 if they run out; scores; and whether they are personal."""
+    lists, scores = _empty_lists(len(rows), n)
+    personal = np.zeros(len(rows), bool)
+    online.fold(items.tables, users.rows, users.entries, rows)
+    ranking.rank(items.tables, users.rows, users.entries, rows, flags, lists, scores, personal)
+    return lists, scores, personal
+
+
+def _rankings(
+    scope: Scope,
+    rows: Array,
+    n: int,
+    among: list[int] | None = None,
+    *,
+    exclude: Iterable[str] = (),
+    categories: Iterable[str] = (),
+    include_seen: bool = False,
+    explain: bool = False,
+) -> list[Ranking]:
+    items, users, _ = scope
+    flags = _flags(items, exclude, categories)
+    if among is not None:
+        flags = _only(flags, [among])
+    if include_seen:
+        flags = flags | SEEN_TOO
+    answers = []
+    for row, listed, scores, personal in zip(rows, *rank(items, users, rows, n, flags), strict=True):
+        answers.append(_ranking(scope, listed, scores, bool(personal)))
+        if explain:
+            _explain(answers[-1], scope, row, listed[listed >= 0])
+    return answers
+
+
+def _flags(items: Items, exclude: Iterable[str], categories: Iterable[str]) -> Array:
+    flags = items.tables.flags
+    if wanted := as_ids(categories, "categories", MAX_IDS):
+        flags = _only(flags, map(items.catalogue.members, wanted))
+    if excluded := _rows(items, exclude, "exclude"):
+        flags = flags.copy()
+        flags[excluded] |= BARRED
+    return flags
+
+
+def _only(flags: Array, groups: Iterable[Array | list[int]]) -> Array:
+    narrowed = flags | BARRED
+    for rows in groups:
+        narrowed[rows] = flags[rows]
+    return narrowed
+
+
+def _rows(items: Items, names: Iterable[str], field: str) -> list[int]:
+    """Unknown names are dropped: a lookup never gives one a row."""
+    return [items.row_of[name] for name in as_ids(names, field, MAX_IDS) if name in items.row_of]
+
+
+def _visitor(items: Items, seen: list[int]) -> Users:
+    entries = np.zeros(len(seen), ENTRY)
+    entries["item"], entries["rating"] = seen, np.nan
+    entries["ts"], entries["type"] = items.tables.shared[0]["now"], items.type_rows["click"]
+    visitor = Users(items.shapes.user)
+    visitor.add([""])
+    visitor.set_histories(entries, np.array([len(seen)]))
+    appraise_all(items.tables, visitor.rows, entries)
+    return visitor
+
+
+def _ranking(scope: Scope, rows: Array, scores: Array, personal: bool) -> Ranking:
+    names, listed = scope.items.names, [row for row in rows.tolist() if row >= 0]
+    answer = Ranking(map(Recommendation, [names[row] for row in listed], scores.tolist()))
+    answer.titles = scope.items.catalogue.titles(listed)
+    return _labelled(answer, scope, personal)
+
+
+def _explain(answer: Ranking, scope: Scope, row: int, listed: Array) -> None:
+    items, users, _ = scope
+    terms = np.zeros((len(listed), LONG_CONTEXT), f32)
+    ranking.explain(items.tables, users.rows, users.entries, row, listed, terms)
+    context = items.tables.work[0]["context"]
+    for result, shares in zip(answer, terms, strict=True):
+        largest = np.argsort(-shares)[:REASONS]
+        causes = context[largest[shares[largest] > 0]].tolist()
+        answer.because[result.item] = [items.names[cause] for cause in causes]
+        answer.titles |= items.catalogue.titles(causes)
+
+
+def _labelled(answer: A, scope: Scope, personal: bool) -> A:
+    answer.personal, answer.degraded, answer.generation = personal, scope.degraded, scope.items.generation
+    return answer
+
+
+def _empty_lists(count: int, n: int) -> tuple[Array, Array]:
+    if not 0 <= n <= MAX_N:
+        raise BadEvent(f"n must be from 0 to {MAX_N:,}, not {n}")
+    return np.full((count, n), -1, np.int32), np.zeros((count, n), f32)
