@@ -16,6 +16,12 @@ class OffScale(BadEvent):
 class UnknownType(BadEvent):
     """An event whose type has no weight."""
 
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __str__(self) -> str:
+        return f"type {self.name!r} has no weight (the type_weights setting)"
+
 
 class Unreachable(FreshrankError, ConnectionError):
     """Kafka or Redis did not answer."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
-from freshrank.errors import FreshrankError, OffScale
+from freshrank.errors import FreshrankError, OffScale, UnknownType
 from freshrank.events import Event
 
 CONFIG_FILE = Path("freshrank.toml")
@@ -107,16 +107,15 @@ class ModelSettings(BaseModel):
     rating_l2: float = Field(0.05, ge=0, le=1)
     """L2 of the rating head."""
 
-    def accepts(self, event: Event) -> bool:
-        """Whether the event is of a known type. If so, a rating outside the scale raises `OffScale`."""
+    def check(self, event: Event) -> None:
+        """Raise `UnknownType` or `OffScale` if a model with these settings cannot learn the event."""
         if event.type not in self.type_weights:
-            return False
+            raise UnknownType(event.type)
         if event.rating is not None and not self.rating_scale[0] <= event.rating <= self.rating_scale[1]:
             raise OffScale(
                 f"rating {event.rating:g} is outside the scale {self.rating_scale[0]:g} to "
                 f"{self.rating_scale[1]:g} (the rating_scale setting)"
             )
-        return True
 
     @classmethod
     def of(cls, /, **values: Any) -> Self:
@@ -147,6 +146,10 @@ class Settings(BaseSettings, ModelSettings):
     """Topics to read, separated by commas."""
     kafka_options: Annotated[dict[str, Any], NoDecode, BeforeValidator(_parse)] = Field({}, repr=False)
     """kafka-python's own settings, as JSON."""
+    catalogue_topic: Name | None = None
+    """A topic of catalogue entries, for the worker to read as well."""
+    api_key: str | None = Field(None, min_length=1, repr=False)
+    """What callers of the HTTP API must send. Without one, the server listens on loopback only."""
     batch_size: int = Field(10_000, ge=1, le=100_000)
     """The most messages in one commit."""
     list_length: int = Field(20, ge=1, le=1000)

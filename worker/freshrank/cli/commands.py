@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from freshrank.cli import display
+from freshrank.cli import display, lookups
 from freshrank.cli.options import AsJson, EventsFile, with_settings
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would show local variables, passwords among them
 )
+app.add_typer(lookups.app)
 
 
 @app.command()
@@ -99,24 +100,6 @@ def rebuild(settings: "Settings", as_json: AsJson = False) -> None:
     with display.progress_bars() as progress:
         manifest = rebuild(settings, progress)
     (display.print_json if as_json else display.print_rebuild)(manifest)
-
-
-@app.command()
-@with_settings
-def recommend(
-    settings: "Settings",
-    user: str,
-    n: Annotated[int, typer.Option("-n", "--n", help="How many items.")] = 10,
-    as_json: AsJson = False,
-) -> None:
-    """Print a user's list, scored now."""
-    from freshrank.serving.recommender import Recommender
-
-    ranking = Recommender(settings.redis_url, settings.namespace).recommend(user, n)
-    if as_json:
-        display.print_json({"user": user, "items": [result._asdict() for result in ranking], **vars(ranking)})
-    else:
-        display.print_ranking(user, ranking)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from rich.console import Console
@@ -22,10 +22,13 @@ from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import local_redis
 from freshrank.local.shop import DEPARTMENT_OF, DEPARTMENTS, shop_events
 from freshrank.model.warmup import warm_up
+from freshrank.products import Product
+from freshrank.serving.http.server import Server
 from freshrank.settings import Settings
 from freshrank.sources.files import EventFile
 from freshrank.sources.kafka import produce
 from freshrank.sources.survey import survey, usable_events
+from freshrank.store import catalogue
 from freshrank.store.status import Status, read_status
 from freshrank.store.store import Store
 
@@ -112,12 +115,11 @@ def run_demo(settings: Settings, path: Path | None, stay: bool) -> None:
         print()
         display.print_status(read_status(demo.store))
         if stay:
-            print_addresses(settings)
-            with suppress(KeyboardInterrupt):
-                worker.result()
+            stay_up(demo, shop=not file)
 
 
 def show_shop(demo: Demo) -> None:
+    catalogue.update(demo.store, [Product(item, categories=[name]) for item, name in DEPARTMENT_OF.items()])
     with display.progress_bars() as progress:
         progress(f"Streaming {SHOP_EVENTS:,} events", None)
         demo.send(islice(shop_events(start=time.time() - SHOP_EVENTS / 5, per_second=5), SHOP_EVENTS))
@@ -149,22 +151,38 @@ def show_file(demo: Demo, file: EventFile) -> None:
     demo.show("Their list, from the new generation.", last.user)
 
 
-def print_addresses(settings: Settings) -> None:
-    print("\nStill running; Ctrl-C stops it all. In another terminal:\n")
+def stay_up(demo: Demo, shop: bool) -> None:
+    """Serve the dashboard until Ctrl-C, while the simulated shop goes on trading."""
+    server = Server(demo.settings, "127.0.0.1", 0)
+    with ThreadPoolExecutor(1) as pool, suppress(KeyboardInterrupt):
+        try:
+            pool.submit(server.run)
+            print_addresses(demo.settings, server.url)
+            if shop:
+                produce(demo.settings, takewhile(lambda _: not demo.worker.done(), live_shop()))
+            demo.worker.result()
+        finally:
+            server.stop()
+
+
+def print_addresses(settings: Settings, url: str) -> None:
+    print(f"\nThe dashboard is at {url}/ and the API's docs at {url}/docs")
+    print("Ctrl-C stops it all. In another terminal:\n")
     print(f"export FRESHRANK_REDIS_URL={settings.redis_url}")
     print(f"export FRESHRANK_KAFKA_BOOTSTRAP_SERVERS={settings.kafka_bootstrap_servers[0]}")
     print(f"export FRESHRANK_KAFKA_OPTIONS='{json.dumps(settings.kafka_options)}'")
     print(f"{sys.executable} -m freshrank status", flush=True)
 
 
-def send_traffic(settings: Settings) -> None:
-    def as_they_happen() -> Iterator[Event]:
-        for event in shop_events(start=time.time()):
-            time.sleep(max(0, (event.ts or 0) - time.time()))
-            yield event
+def live_shop() -> Iterator[Event]:
+    for event in shop_events(start=time.time()):
+        time.sleep(max(0, (event.ts or 0) - time.time()))
+        yield event
 
+
+def send_traffic(settings: Settings) -> None:
     print(
         f"Sending a simulated shop's events to topic {settings.kafka_topics[0]!r}, until stopped.", flush=True
     )
     with suppress(KeyboardInterrupt):
-        produce(settings, as_they_happen())
+        produce(settings, live_shop())

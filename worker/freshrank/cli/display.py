@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 if TYPE_CHECKING:
-    from freshrank.model.model import Ranking
+    from freshrank.events import Event
+    from freshrank.model.answers import Answer, Ranking
     from freshrank.sources.survey import Skipped
     from freshrank.store.generations import Manifest
     from freshrank.store.status import Status
@@ -58,13 +59,31 @@ def progress_bars() -> Iterator[Callable[[str, float | None], None]]:
             bars.stop()
 
 
-def print_ranking(user: str, ranking: "Ranking") -> None:
-    if not ranking:
-        print(f"Nothing to recommend to {plain(user)}: no unseen items.")
-    elif not ranking.personal:
-        print(f"Nothing is known of what {plain(user)} likes, so this is what is trending.", file=sys.stderr)
+def print_ranking(ranking: "Ranking") -> None:
+    def label(item: str) -> str:
+        return plain(f"{item}  {ranking.titles[item]}" if item in ranking.titles else item)
+
     for place, (item, score) in enumerate(ranking, 1):
-        print(f"{place:3}  {score:7.3f}  {plain(item)}")
+        causes = ", ".join(plain(ranking.titles.get(cause, cause)) for cause in ranking.because.get(item, ()))
+        print(f"{place:3}  {score:7.3f}  {label(item)}" + (f"  (because of {causes})" if causes else ""))
+    if not ranking:
+        print("No items.")
+    print_origin(ranking)
+
+
+def print_origin(answer: "Answer") -> None:
+    kind = "Personal" if answer.personal else "A fallback, not personal"
+    print(
+        f"{kind}; generation {answer.generation}{'; Redis did not answer' * answer.degraded}.",
+        file=sys.stderr,
+    )
+
+
+def print_history(events: "list[Event]") -> None:
+    for event in events:
+        when = time.strftime("%Y-%m-%d %H:%M:%SZ", time.gmtime(event.ts))
+        rating = "" if event.rating is None else f"  {event.rating:g}"
+        print(f"{when}  {plain(event.type):9} {plain(event.item)}{rating}")
 
 
 def print_skipped(kinds: "list[Skipped]") -> None:

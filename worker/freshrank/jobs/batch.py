@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from freshrank.errors import BadEvent
+from freshrank.errors import BadEvent, UnknownType
 from freshrank.events import MAX_TIME, Event
 from freshrank.model.items import key_of
+from freshrank.products import Product
 from freshrank.settings import ModelSettings
 from freshrank.sources.kafka import Message
 from freshrank.sources.mapping import decode_message
+from freshrank.sources.products import decode_product
 from freshrank.store.keys import shard_of
 from freshrank.store.shards import DeadLetter, Ledger
 
@@ -18,6 +20,7 @@ from freshrank.store.shards import DeadLetter, Ledger
 class Batch:
     events: list[Event] = field(default_factory=list)
     keys: list[int] = field(default_factory=list)  # by which a history knows a copy of each event
+    products: list[Product] = field(default_factory=list)
     ledgers: defaultdict[int, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
     added: int = 0  # events committed so far that were not copies
 
@@ -28,35 +31,49 @@ class Batch:
 
 
 def decode(
-    polled: Mapping[str, Sequence[Message]], offsets: Sequence[Mapping[str, int]], settings: ModelSettings
+    polled: Mapping[str, Sequence[Message]],
+    offsets: Sequence[Mapping[str, int]],
+    rules: ModelSettings,
+    catalogue_topic: str | None = None,
 ) -> Batch:
-    """Each message becomes an event, a count or a dead letter, unless its shard's `offsets` are past it."""
+    """Each message becomes an event, a product, a count or a dead letter, unless its shard is past it."""
     batch = Batch()
     for partition, messages in polled.items():
         stored = [shard.get(partition) for shard in offsets]
         touched = set()
         for message in messages:
-            shard, fault = 0, None  # shard 0 takes what names no user
+            shard = 0  # takes what names no user
+            content: Event | Product | BadEvent
             try:
-                event = decode_message(message.value)
-                shard = shard_of(event.user)
-                known = settings.accepts(event)
+                if message.topic == catalogue_topic:
+                    content = decode_product(message.value, message.key)
+                else:
+                    content = decode_message(message.value)
+                    shard = shard_of(content.user)
+                    rules.check(content)
             except BadEvent as error:
-                fault = str(error)
-            if message.offset < (stored[shard] or 0):
-                continue
-            touched.add(shard)
-            if fault is not None:
-                letter = DeadLetter(fault, message.topic, message.partition, message.offset, message.value)
-                batch.ledgers[shard].dead.append(letter)
-            elif known:
-                sent = (message.timestamp or 0) / 1000  # a producer can put anything here
-                if event.ts is None and 0 < sent < MAX_TIME:
-                    event.ts = sent
-                # The time tells apart the same offset of a topic that was made again.
-                batch.add(event, f"{partition}:{message.offset}:{message.timestamp}")
-            else:
-                batch.ledgers[shard].skipped[event.type] += 1
+                content = error
+            if message.offset >= (stored[shard] or 0):
+                touched.add(shard)
+                _file(batch, shard, partition, message, content)
         for shard in touched:
             batch.ledgers[shard].offsets[partition] = stored[shard], messages[-1].offset + 1
     return batch
+
+
+def _file(
+    batch: Batch, shard: int, partition: str, message: Message, content: Event | Product | BadEvent
+) -> None:
+    if isinstance(content, Event):
+        sent = (message.timestamp or 0) / 1000  # a producer can put anything here
+        if content.ts is None and 0 < sent < MAX_TIME:
+            content.ts = sent
+        # The time tells apart the same offset of a topic that was made again.
+        batch.add(content, f"{partition}:{message.offset}:{message.timestamp}")
+    elif isinstance(content, Product):
+        batch.products.append(content)
+    elif isinstance(content, UnknownType):
+        batch.ledgers[shard].skipped[content.name] += 1
+    else:
+        letter = DeadLetter(str(content), message.topic, message.partition, message.offset, message.value)
+        batch.ledgers[shard].dead.append(letter)

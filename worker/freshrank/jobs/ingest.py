@@ -6,7 +6,7 @@ import numpy as np
 
 from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
-from freshrank.store import records, shards
+from freshrank.store import catalogue, records, shards
 from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
@@ -20,6 +20,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
     """
     store, items = replica.store, replica.items
     save_names(store, {event.item for event in batch.events}, {event.type for event in batch.events})
+    catalogue.update(store, batch.products)  # before their offsets move: doing it twice does no harm
     events, keys = batch.events, batch.keys
     ledgers: dict[int, shards.Ledger] = batch.ledgers
     first_try = True

@@ -6,9 +6,12 @@ import numpy as np
 
 from freshrank.jobs.progress import Progress
 from freshrank.model.jit import Array
+from freshrank.model.lookups import rank
 from freshrank.model.model import Model
-from freshrank.store import lists, records, shards
+from freshrank.store import generations, lists, records, shards
 from freshrank.store.replica import Replica
+from freshrank.store.status import read_status
+from freshrank.store.store import Store
 
 OWED_AT_ONCE = 1_000
 
@@ -16,7 +19,7 @@ OWED_AT_ONCE = 1_000
 def write_lists(replica: Replica, model: Model, blobs: Mapping[str, bytes], length: int) -> None:
     """`model` holds the users of `blobs`, in that order."""
     ranked = _ranked(model, np.arange(len(blobs)), length)
-    lists.write(replica.store, dict(zip(blobs, ranked, strict=True)), blobs)
+    lists.write(replica.store, dict(zip(blobs, ranked, strict=True)), blobs, replica.items.catalogue.version)
 
 
 def write_trending(replica: Replica, length: int) -> None:
@@ -24,12 +27,24 @@ def write_trending(replica: Replica, length: int) -> None:
     lists.write_trending(replica.store, _ranked(model, model.users.find([""]), length)[0])
 
 
-def pay_owed(replica: Replica, length: int) -> int:
-    """Write some of the lists that a backlog or a crash has left owed; return how many."""
-    owed = lists.owed(replica.store, OWED_AT_ONCE)
-    if owed:
-        _refresh(replica, shards.load(replica.store, owed), length)
-    return len(owed)
+def pay_owed(replica: Replica, length: int) -> bool:
+    """Write some lists that a backlog, a crash or a hidden item has left owed. Returns whether to go on."""
+    store, catalogue = replica.store, replica.items.catalogue
+    sweeping = lists.sweep_hidden(store, catalogue.hidden, catalogue.version)
+    if owed := lists.owed(store, OWED_AT_ONCE):
+        _refresh(replica, shards.load(store, owed), length)
+    return sweeping or bool(owed)
+
+
+def pay_all(store: Store, length: int) -> None:
+    """Do now what workers would do in time, unless there are some."""
+    with store.reaching():
+        if read_status(store).workers or not generations.current(store):
+            return
+        replica = Replica.load(store)
+        write_trending(replica, length)
+        while pay_owed(replica, length):
+            replica.follow()
 
 
 def sweep(replica: Replica, length: int, progress: Progress) -> None:
@@ -47,4 +62,5 @@ def _refresh(replica: Replica, blobs: Mapping[str, bytes], length: int) -> None:
 
 def _ranked(model: Model, rows: Array, length: int) -> list[list[str]]:
     names = model.items.names
-    return [[names[item] for item in items if item >= 0] for items in model.rank(rows, length)[0].tolist()]
+    ranked, _, _ = rank(model.items, model.users, rows, length, model.items.tables.flags)
+    return [[names[item] for item in items if item >= 0] for items in ranked.tolist()]

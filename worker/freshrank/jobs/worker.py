@@ -3,7 +3,6 @@
 import logging
 from contextlib import closing, suppress
 from threading import Event as Flag
-from uuid import uuid4
 
 from redis import RedisError
 
@@ -12,6 +11,7 @@ from freshrank.jobs.batch import Batch, decode
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.pace import Pace
 from freshrank.jobs.schedule import Scheduler
+from freshrank.jobs.tally import Tally
 from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer
 from freshrank.store import generations, shards, status
@@ -21,7 +21,6 @@ from freshrank.store.store import Stale, Store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1.0
-MOST_WARNINGS = 100
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.name = uuid4().hex
+        self.tally = Tally()
         self.store = Store(settings.redis_url, settings.namespace)
         with self.store.reaching():
             self.store.check_format()
@@ -37,7 +36,6 @@ class Worker:
         self.scheduler = Scheduler(self.store, settings)
         self.sharing, self.paying, self.reporting, self.planning = Pace(0.1), Pace(1.0), Pace(1.0), Pace(1.0)
         self.in_debt = True
-        self.skipped: set[str] = set()
         with self.store.reaching():
             self.load()
 
@@ -62,7 +60,7 @@ class Worker:
                 if not stale:
                     self.share(everything=True)
                     self.report()
-                status.sign_off(self.store, self.name)
+                status.sign_off(self.store, self.tally.worker)
 
     def load(self) -> None:
         """Drop all that is in memory, and start again from what Redis has."""
@@ -87,11 +85,12 @@ class Worker:
 
         backlog = sum(lag for _, lag in self.consumer.progress().values()) > self.settings.batch_size
         if polled:
-            batch = decode(polled, self.offsets, self.rules)
+            batch = decode(polled, self.offsets, self.rules, self.settings.catalogue_topic)
             model, blobs = ingest(self.replica, batch)
             self.committed(batch)
             if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
                 refresh.write_lists(self.replica, model, blobs, self.settings.list_length)
+                self.tally.listed(polled.values())
 
         self.sharing.run(self.share)
         if self.in_debt and not backlog:
@@ -114,19 +113,14 @@ class Worker:
     def committed(self, batch: Batch) -> None:
         for shard, ledger in batch.ledgers.items():
             self.offsets[shard].update({partition: new for partition, (_, new) in ledger.offsets.items()})
-            for name in ledger.skipped:
-                if name not in self.skipped and len(self.skipped) < MOST_WARNINGS:
-                    self.skipped.add(name)
-                    log.warning("skipping events of type %r: give it a weight in type_weights", name)
-        if dead := [letter for ledger in batch.ledgers.values() for letter in ledger.dead]:
-            log.warning("%d dead letters, such as: %s", len(dead), dead[0].reason)
+        self.tally.committed(batch)
 
     def share(self, everything: bool = False) -> None:
         if self.replica.sync(everything):
             refresh.write_trending(self.replica, self.settings.list_length)
 
     def pay(self) -> None:
-        self.in_debt = refresh.pay_owed(self.replica, self.settings.list_length) > 0
+        self.in_debt = refresh.pay_owed(self.replica, self.settings.list_length)
 
     def report(self) -> None:
         """Move every shard up to where the consumer is, so that a restart has little to read again."""
@@ -140,4 +134,4 @@ class Worker:
         ingest(self.replica, batch)
         self.committed(batch)
         self.consumer.announce()
-        status.report(self.store, self.name, list(progress), sum(lag for _, lag in progress.values()))
+        self.tally.report(self.store, self.replica.items, {name: lag for name, (_, lag) in progress.items()})

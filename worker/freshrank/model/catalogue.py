@@ -15,7 +15,9 @@ class Catalogue:
     """Entries by item row. It keeps the `flags` that it is given in step with them."""
 
     def __init__(self) -> None:
+        self.version = 0  # of the stored catalogue, where this is a copy of one
         self.products: dict[int, Product] = {}
+        self.hidden: set[str] = set()
         self.repeatable_categories: frozenset[str] = frozenset()
         self._members: defaultdict[str, set[int]] = defaultdict(set)
         self._member_arrays: dict[str, Array] = {}
@@ -26,6 +28,7 @@ class Catalogue:
         for category in set(old.categories or ()).symmetric_difference(new.categories or ()):
             self._members[category] ^= {row}
             self._member_arrays.pop(category, None)
+        (self.hidden.add if new.available is False else self.hidden.discard)(new.item)
         flags[row] = self._flags(new)
 
     def set_repeatable(self, categories: Iterable[str], flags: Array) -> None:

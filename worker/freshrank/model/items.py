@@ -34,6 +34,10 @@ def key_of(name: str) -> int:
     return xxh3_64_intdigest(name.encode())
 
 
+def type_key(name: str) -> int:
+    return key_of(name) % 2**32
+
+
 class Items:
     def __init__(self, settings: ModelSettings, generation: int = 0) -> None:
         self.settings = settings
@@ -45,6 +49,7 @@ class Items:
         self.row_of_key: dict[int, int] = {}
         self.keys = np.zeros(FIRST_CAPACITY, np.uint64)
         self.type_rows = {name: row for row, name in enumerate(settings.type_weights)}
+        self.type_row_of_key = {type_key(name): row for name, row in self.type_rows.items()}
         self.tables = self._blank(FIRST_CAPACITY)
         self.catalogue = Catalogue()
 
@@ -53,31 +58,45 @@ class Items:
 
     def add(self, names: Iterable[str]) -> None:
         """Give each name that is new a row, with vectors seeded from the name."""
-        new = [name for name in dict.fromkeys(names) if name not in self.row_of]
-        if not new:
-            return
-        keys = [key_of(name) for name in new]
-        rows = range(len(self), len(self) + len(new))
-        if rows.stop > len(self.keys):
-            self._grow(rows.stop * 3 // 2)
-        self.names += new
-        self.row_of.update(zip(new, rows, strict=True))
-        self.row_of_key.update(zip(keys, rows, strict=True))
-        self.keys[rows.start : rows.stop] = keys
-        seed(self.tables, self.keys, rows.start, rows.stop)
-
-    def describe(self, products: Sequence[Product]) -> None:
-        """Update the catalogue. An item in it can be listed before anybody has met it."""
-        self.add([product.item for product in products])
-        for product in products:
-            self.catalogue.update(self.row_of[product.item], product, self.tables.flags)
+        with self.lock:
+            new = [name for name in dict.fromkeys(names) if name not in self.row_of]
+            if not new:
+                return
+            keys = [key_of(name) for name in new]
+            rows = range(len(self), len(self) + len(new))
+            if rows.stop > len(self.keys):
+                self._grow(rows.stop * 3 // 2)
+            self.keys[rows.start : rows.stop] = keys
+            seed(self.tables, self.keys, rows.start, rows.stop)
+            self.names += new
+            self.row_of.update(zip(new, rows, strict=True))
+            self.row_of_key.update(zip(keys, rows, strict=True))
 
     def add_type(self, name: str) -> int:
         """The row of an event type. One that is stored but no longer has a weight counts as seen only."""
-        if name not in self.type_rows:
-            self.type_rows[name] = len(self.type_rows)
-            self.tables = self.tables._replace(type_weights=np.append(self.tables.type_weights, f32(0)))
-        return self.type_rows[name]
+        with self.lock:
+            if name not in self.type_rows:
+                self.tables = self.tables._replace(type_weights=np.append(self.tables.type_weights, f32(0)))
+                self.type_rows[name] = self.type_row_of_key[type_key(name)] = len(self.type_rows)
+            return self.type_rows[name]
+
+    def describe(self, products: Sequence[Product]) -> None:
+        """Update the catalogue. An item in it can be listed before anybody has met it."""
+        with self.lock:
+            self.add([product.item for product in products])
+            for product in products:
+                self.catalogue.update(self.row_of[product.item], product, self.tables.flags)
+
+    def set_repeatable(self, categories: Iterable[str]) -> None:
+        with self.lock:
+            self.catalogue.set_repeatable(categories, self.tables.flags)
+
+    def take_quality(self) -> list[float]:
+        """Since the last call: the events judged, and the sums of NDCG@10 for the model and for trending."""
+        quality = self.tables.work["quality"][0]
+        sums = quality.tolist()
+        quality[:] = 0
+        return sums
 
     def forget_learning(self) -> None:
         """Back to seeded rows. Only θ stays: it cannot be learned again from events already seen."""

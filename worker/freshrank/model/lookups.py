@@ -15,6 +15,7 @@ from freshrank.model.items import Items
 from freshrank.model.jit import Array, f32
 from freshrank.model.tables import BARRED, ENTRY, LONG_CONTEXT, SEEN_TOO
 from freshrank.model.users import Users
+from freshrank.products import Product
 
 MAX_N = 10_000
 MAX_IDS = 10_000  # in any one list that a caller gives
@@ -42,6 +43,14 @@ class Lookups(ABC):
     @abstractmethod
     def _scope(self, users: Sequence[str] = ()) -> Scope:
         """The item tables, and at least these users if they exist."""
+
+    @abstractmethod
+    def update_catalogue(self, products: Iterable[Product]) -> None:
+        """Set titles, categories and availability. What a product leaves as None stays as it was."""
+
+    @abstractmethod
+    def set_repeatable(self, categories: Iterable[str]) -> None:
+        """From now on, items of exactly these categories may be recommended to those who have had them."""
 
     def recommend(self, user: str, n: int = 10, **options: Unpack[Options]) -> Ranking:
         """The n best items for a user; what is trending, for a stranger."""
@@ -91,9 +100,13 @@ class Lookups(ABC):
         with items.lock:
             row, flags = items.row_of.get(as_id(item, "item"), -1), _flags(items, exclude, categories)
             known = row >= 0 and bool(items.tables.neighbours[row]["support"])
-            if known and n:
-                ranking.similar(items.tables, row, flags, rows, scores)
+            ranking.similar(items.tables, row, flags, rows[: n * known], scores[: n * known])
             return _ranking(scope, rows, scores, known)
+
+    def titles(self, items: Iterable[str]) -> dict[str, str]:
+        """Of those of the items that have one in the catalogue."""
+        known = self._scope().items
+        return known.catalogue.titles(known.row_of.get(item, -1) for item in items)
 
     def predict(self, user: str, item: str) -> Prediction:
         """The rating that the user would give. For strangers and unknown items it nears the mean."""

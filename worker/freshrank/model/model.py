@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from freshrank.errors import BadEvent
+from freshrank.errors import UnknownType
 from freshrank.events import Event, as_ids
 from freshrank.model import online
 from freshrank.model.items import Items, key_of
@@ -50,11 +50,12 @@ class Model(Lookups):
 
         A rating outside the scale raises `BadEvent` before anything is learned.
         """
-        accepts, known, skipped = self.items.settings.accepts, [], []
+        check, known, skipped = self.items.settings.check, [], []
         for event in [events] if isinstance(events, Event) else events:
-            if accepts(event):
+            try:
+                check(event)
                 known.append(event)
-            else:
+            except UnknownType:
                 skipped.append(event.type)
         for name in skipped:
             if name not in self.skipped:
@@ -68,18 +69,17 @@ class Model(Lookups):
         """Valid events as their users' rows and their entries. Equal keys other than 0 mark copies."""
         items = self.items
         with items.lock:
-            try:
-                items.add([event.item for event in events])
-            except UnicodeEncodeError as error:
-                raise BadEvent(f"item {error.object!a} is not valid Unicode") from None
-            row_of, type_row, now = items.row_of, items.add_type, time.time
+            items.add([event.item for event in events])
+            for name in {event.type for event in events}:
+                items.add_type(name)
+            row_of, type_row, now = items.row_of, items.type_rows, time.time
             entries = [
                 (
                     now() if e.ts is None else e.ts,
                     key,
                     row_of[e.item],
                     nan if e.rating is None else e.rating,
-                    type_row(e.type),
+                    type_row[e.type],
                     False,
                     False,
                     0,
@@ -107,14 +107,10 @@ class Model(Lookups):
             self.items.generation += 1
 
     def update_catalogue(self, products: Iterable[Product]) -> None:
-        with self.items.lock:
-            self.items.describe(list(products))
+        self.items.describe(list(products))
 
     def set_repeatable(self, categories: Iterable[str]) -> None:
-        """From now on, items of exactly these categories may be recommended to those who have had them."""
-        with self.items.lock:
-            names = as_ids(categories, "categories", MAX_IDS)
-            self.items.catalogue.set_repeatable(names, self.items.tables.flags)
+        self.items.set_repeatable(as_ids(categories, "categories", MAX_IDS))
 
     def _scope(self, users: Sequence[str] = ()) -> Scope:
         return Scope(self.items, self.users)

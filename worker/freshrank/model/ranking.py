@@ -202,7 +202,7 @@ def similar(t: Tables, item: int, flags: Array, items: Array, scores: Array) -> 
     """The items nearest to `item` by the cosine of q + y, which is how they act in both roles."""
     one = t.factors[item]
     size = 0
-    for other in range(t.work[0].items):
+    for other in range(t.work[0].items if len(items) else 0):
         two = t.factors[other]
         product = squares_one = squares_two = f32(0)
         for f in range(len(one.q)):

@@ -1,67 +1,112 @@
 """Lookups on the live model, scored at the moment of asking."""
 
-import time
-from contextlib import suppress
-from threading import Lock
+import weakref
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
-from freshrank.events import Event, as_id
-from freshrank.model.model import Model, Ranking
-from freshrank.settings import Settings
-from freshrank.store import records, shards
-from freshrank.store.replica import Replica
-from freshrank.store.store import Stale, Store
+from redis import RedisError
 
-FRESH_SECONDS = 0.02  # lookups within this time share one look at the item tables' feed
+from freshrank.events import Event, as_id, as_ids
+from freshrank.model.lookups import MAX_IDS, Lookups, Scope
+from freshrank.model.users import Users
+from freshrank.products import Product
+from freshrank.serving.follower import Follower
+from freshrank.serving.per_process import PerProcess
+from freshrank.settings import ModelSettings, Settings
+from freshrank.store import catalogue, records, shards
+from freshrank.store.merge import merge
+from freshrank.store.store import Store
+
+if TYPE_CHECKING:
+    from freshrank.sources.kafka import Producer
+
+LOOKUP_SECONDS = 0.5  # a page is better off with trending than with a longer wait for Redis
 
 
-class Recommender:
-    """`Model`'s lookups over Redis. It writes nothing, and threads may share it.
+class Recommender(Lookups):
+    """`Model`'s lookups over Redis. Threads may share it, and it works on after a fork.
 
-    What is not given comes from the settings. The first lookup loads the item tables into memory.
+    Keywords are settings; what is not given comes from the environment and freshrank.toml. The first
+    lookup loads the item tables into memory. From then on, lookups answer even if Redis does not.
     """
 
-    def __init__(self, redis_url: str | None = None, namespace: str | None = None) -> None:
-        given = {"redis_url": redis_url, "namespace": namespace}
-        settings = Settings.load(None, **{name: value for name, value in given.items() if value is not None})
-        self._store = Store(settings.redis_url, settings.namespace)
-        self._lock = Lock()
-        self._replica: Replica | None = None
-        self._fresh_until = 0.0
+    def __init__(self, redis_url: str | None = None, namespace: str | None = None, **settings: Any) -> None:
+        given = {"redis_url": redis_url, "namespace": namespace, **settings}
+        self._connect(Settings.load(None, **{k: value for k, value in given.items() if value is not None}))
 
-    def recommend(self, user: str, n: int = 10) -> Ranking:
-        """The n best items that the user has not met; what is trending, for a stranger."""
-        return self._model(user).recommend(user, n)
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        recommender = cls.__new__(cls)
+        recommender._connect(settings)
+        return recommender
 
-    def predict(self, user: str, item: str) -> float:
-        """The rating that the user would give, within the scale."""
-        return self._model(user).predict(user, item)
+    def _connect(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings.redis_url, settings.namespace)
+        self._hasty_store = Store(settings.redis_url, settings.namespace, LOOKUP_SECONDS)
+        self._follower = PerProcess(partial(Follower, self.store))
+        self._producer = PerProcess(partial(_new_producer, settings))
+        weakref.finalize(self, self._follower.close)
+        weakref.finalize(self, self._producer.close).atexit = False  # kafka-python closes it then
 
-    def similar(self, item: str, n: int = 10) -> Ranking:
-        """The items most like this one; none if it is unknown."""
-        return self._model().similar(item, n)
+    @property
+    def rules(self) -> ModelSettings:
+        """The settings by which events are accepted."""
+        return self.settings.model(self._scope().items.settings)
 
     def history(self, user: str) -> list[Event]:
         """The user's stored events, oldest first."""
-        with self._store.reaching():
-            self._store.check_format()
-            [(name, blob)] = shards.load(self._store, [as_id(user, "user")]).items()
-            return records.events_of(self._store, name, blob)
+        with self.store.reaching():
+            self.store.check_format()
+            [(name, blob)] = shards.load(self.store, [as_id(user, "user")]).items()
+            return records.events_of(self.store, name, blob)
 
-    def _model(self, *users: str) -> Model:
-        with self._store.reaching():
-            blobs = shards.load(self._store, [as_id(user, "user") for user in users])
-            with self._lock:
-                items = self._current().items
-            with items.lock:
-                return records.unpack(self._store, items, blobs)
+    def send(self, events: Event | Iterable[Event]) -> int:
+        """Produce events to the first topic, and return once the broker has acknowledged them all.
 
-    def _current(self) -> Replica:
-        if self._replica and time.monotonic() >= self._fresh_until:
-            replica, self._replica = self._replica, None  # an error halfway would leave it half updated
-            with suppress(Stale), replica.items.lock:
-                replica.follow()
-                self._replica = replica
-            self._fresh_until = time.monotonic() + FRESH_SECONDS
-        if self._replica is None:
-            self._replica = Replica.load(self._store)
-        return self._replica
+        If the worker would skip or refuse any of them, this raises `BadEvent` and sends none.
+        """
+        listed = [events] if isinstance(events, Event) else list(events)
+        rules = self.rules
+        for event in listed:
+            rules.check(event)
+        return self._producer.get().send(listed)
+
+    def merge(self, visitor: str, user: str) -> int:
+        """Move a visitor's stored events to an account; return how many. It is safe to repeat."""
+        with self.store.reaching():
+            self.store.check_format()
+            return merge(self.store, as_id(visitor, "visitor"), as_id(user, "user"))
+
+    def update_catalogue(self, products: Iterable[Product]) -> None:
+        with self.store.reaching():
+            self.store.check_format()
+            catalogue.update(self.store, list(products))
+
+    def set_repeatable(self, categories: Iterable[str]) -> None:
+        with self.store.reaching():
+            self.store.check_format()
+            catalogue.set_repeatable(self.store, as_ids(categories, "categories", MAX_IDS))
+
+    def close(self) -> None:
+        """Stop the background threads. Dropping the last reference does so too."""
+        self._follower.close()
+        self._producer.close()
+
+    def _scope(self, users: Sequence[str] = ()) -> Scope:
+        follower = self._follower.get()
+        items = follower.replica.items
+        if follower.in_touch and users:
+            try:
+                blobs = shards.load(self._hasty_store, users)
+                return Scope(items, records.unpack(self._hasty_store, items, blobs).users)
+            except RedisError as error:
+                follower.lose_touch(error)
+        return Scope(items, Users(items.shapes.user), degraded=not follower.in_touch)
+
+
+def _new_producer(settings: Settings) -> "Producer":
+    from freshrank.sources.kafka import Producer  # most readers never need Kafka's client
+
+    return Producer(settings, hasty=True)

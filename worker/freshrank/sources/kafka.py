@@ -1,9 +1,10 @@
 """Kafka, through kafka-python: a group consumer whose offsets are kept elsewhere, and a producer."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from threading import Thread
 from typing import Any, Protocol
 
@@ -42,11 +43,21 @@ PRODUCER_DEFAULTS = {
     "batch_size": 2**17,
     "max_block_ms": BOOTSTRAP_MS,
 }
+# For a caller who waits: it hears of a failure in seconds, and kafka-python has given up by then too.
+HASTY = {
+    "linger_ms": 0,
+    "bootstrap_timeout_ms": 3000,
+    "max_block_ms": 3000,
+    "request_timeout_ms": 3000,
+    "delivery_timeout_ms": 5000,
+}
 
 log = logging.getLogger(__name__)
+_encode = msgspec.json.Encoder().encode
 
 
 class Message(Protocol):
+    key: bytes | None
     value: bytes | None
     topic: str
     partition: int
@@ -70,11 +81,12 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         with _reaching(settings, " by its advertised listeners: check those, and the security options"):
             topics = self._topics()
         self.needs_seek = True
-        for topic in set(settings.kafka_topics) - topics:
+        wanted = {*settings.kafka_topics, *filter(None, [settings.catalogue_topic])}
+        for topic in wanted - topics:
             log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
         # kafka-python 3.0 does not pass this option on, and would create a misspelt topic.
         self._kafka._cluster.config["allow_auto_create_topics"] = options["allow_auto_create_topics"]
-        self._kafka.subscribe(settings.kafka_topics, listener=self)
+        self._kafka.subscribe(sorted(wanted), listener=self)
 
     def _topics(self) -> set[str]:
         """kafka-python's `topics` waits for ever if only the bootstrap address answers."""
@@ -161,28 +173,36 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._kafka.close(timeout_ms=CLOSE_MS)
 
 
+class Producer:
+    """Sends events to the first topic, keyed by user. Threads may share it."""
+
+    def __init__(self, settings: Settings, hasty: bool = False) -> None:
+        self._settings = settings
+        options = PRODUCER_DEFAULTS | (HASTY if hasty else {}) | settings.kafka_options
+        with _reaching(settings):
+            self._kafka = _client(KafkaProducer, settings, options)
+
+    def send(self, events: Iterable[Event]) -> int:
+        """Returns how many there were, once the broker has acknowledged them all."""
+        topic, unacknowledged, sent = self._settings.kafka_topics[0], deque[Any](), 0
+        patience = self._kafka.config["delivery_timeout_ms"] / 1000 + 1
+        with _reaching(self._settings, f", or it has no topic {topic!r}"):
+            for event in events:
+                unacknowledged.append(self._kafka.send(topic, _encode(event), event.user.encode()))
+                sent += 1
+                while unacknowledged and (len(unacknowledged) > MOST_UNSENT or unacknowledged[0].is_done):
+                    unacknowledged.popleft().get(patience)
+            for receipt in unacknowledged:
+                receipt.get(patience)
+        return sent
+
+    def close(self) -> None:
+        self._kafka.close(timeout=CLOSE_MS / 1000)
+
+
 def produce(settings: Settings, events: Iterable[Event]) -> int:
-    """Send events to the first topic, keyed by user. Returns how many, once Kafka has them all."""
-    topic, failures = settings.kafka_topics[0], list[Exception]()
-    encode = msgspec.json.Encoder().encode
-    with _reaching(settings):
-        producer = _client(KafkaProducer, settings, PRODUCER_DEFAULTS | settings.kafka_options)
-    try:
-        with _reaching(settings, f", or it has no topic {topic!r}"):
-            producer.partitions_for(topic)
-            sent = 0
-            for sent, event in enumerate(events, 1):
-                producer.send(topic, encode(event), event.user.encode()).add_errback(failures.append)
-                if sent % MOST_UNSENT == 0:
-                    producer.flush()
-                if failures:
-                    break
-            producer.flush()
-            if failures:
-                raise failures[0]
-            return sent
-    finally:
-        producer.close(timeout=CLOSE_MS / 1000)
+    with closing(Producer(settings)) as producer:
+        return producer.send(events)
 
 
 def _client(kind: Any, settings: Settings, options: Mapping[str, Any]) -> Any:

@@ -83,9 +83,9 @@ def _judged(
 ) -> Iterator[tuple[int, Event | BadEvent]]:
     for count, (line, row) in enumerate(file):
         try:
-            if settings and isinstance(row, Event) and not settings.accepts(row):
-                row = UnknownType(f"type {row.type!r} has no weight (the type_weights setting)")
-        except OffScale as error:
+            if settings and isinstance(row, Event):
+                settings.check(row)
+        except BadEvent as error:
             row = error
         if not count % PROGRESS_EVERY:
             progress(file.position / file.size)

@@ -10,6 +10,7 @@ from freshrank.model.jit import Array
 from freshrank.model.tables import (
     FACTOR_ROW,
     NEIGHBOUR_ROW,
+    NEIGHBOURHOOD,
     NEIGHBOURS,
     RATING_ROW,
     RECENT,
@@ -39,8 +40,8 @@ class Checkpoint(msgspec.Struct, array_like=True):
 def pack_rows(items: Items, tables: Array, rows: Array) -> dict[bytes, bytes]:
     """The rows at each (table, row) by field."""
     t, packed = items.tables, dict[bytes, bytes]()
-    for table, source in (FACTOR_ROW, t.factors), (NEIGHBOUR_ROW, t.neighbours), (RATING_ROW, t.rated):
-        chosen = rows[tables == table]
+    for table in FACTOR_ROW, NEIGHBOUR_ROW, RATING_ROW:
+        source, chosen = t[table], rows[tables == table]
         fields = np.empty(len(chosen), FIELD)
         fields["table"], fields["key"] = table, items.keys[chosen]
         if table == NEIGHBOUR_ROW:
@@ -58,13 +59,12 @@ def unpack_rows(store: Store, items: Items, packed: Mapping[bytes, bytes]) -> No
     for table in FACTOR_ROW, NEIGHBOUR_ROW, RATING_ROW:
         places = np.flatnonzero(fields["table"] == table)
         chosen, blobs = rows[places], [values[place] for place in places.tolist()]
-        if table == NEIGHBOUR_ROW:
-            _unpack_neighbours(store, items, chosen, blobs)
-        else:
-            target = _raw(items.tables.factors if table == FACTOR_ROW else items.tables.rated)
-            target[chosen] = np.frombuffer(b"".join(blobs), target.dtype)
-        items.tables.wear[table, chosen] = 0
-    items.changed(rows)
+        raw = _unpack_neighbours(store, items, blobs).tobytes() if table == NEIGHBOUR_ROW else b"".join(blobs)
+        with items.lock:  # only now: lookups must not wait while names are fetched
+            target = _raw(items.tables[table])
+            target[chosen] = np.frombuffer(raw, target.dtype)
+            items.tables.wear[table, chosen] = 0
+            items.changed(chosen)
 
 
 def pack_checkpoint(items: Items) -> bytes:
@@ -102,13 +102,12 @@ def _pack_neighbours(items: Items, rows: Array) -> list[bytes]:
     return [blob[:size] for blob, size in zip(split(stored), sizes.tolist(), strict=True)]
 
 
-def _unpack_neighbours(store: Store, items: Items, rows: Array, blobs: list[bytes]) -> None:
+def _unpack_neighbours(store: Store, items: Items, blobs: list[bytes]) -> Array:
     padded = b"".join([blob.ljust(STORED_NEIGHBOURS.itemsize, b"\0") for blob in blobs])
     stored = np.frombuffer(padded, STORED_NEIGHBOURS)
     links = stored["links"]
     linked, used = np.full(links.shape, -1), links["strength"] > 0
     linked[used] = item_rows(store, items, links["key"][used])
-    table = items.tables.neighbours
-    table["items"][rows] = linked
-    table["strengths"][rows] = links["strength"]
-    table["support"][rows] = stored["support"]
+    rows = np.empty(len(stored), NEIGHBOURHOOD)
+    rows["items"], rows["strengths"], rows["support"] = linked, links["strength"], stored["support"]
+    return rows

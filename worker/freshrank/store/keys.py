@@ -39,9 +39,12 @@ class GenerationKeys(NamedTuple):
 class Keys:
     def __init__(self, namespace: str) -> None:
         self._model = f"{namespace}:{{model}}"
-        self.meta = f"{self._model}:meta"  # hash: the format, and the numbers of generations
+        self.meta = f"{self._model}:meta"  # hash: the format, the numbers of generations, and other counters
         self.manifests = f"{self._model}:manifests"  # hash: generation → how it was built
         self.names = f"{self._model}:names"  # hash: item or type key → name
+        self.catalogue = f"{self._model}:catalogue"  # hash: attribute:item → JSON
+        self.catalogue_versions = f"{self.catalogue}-versions"  # sorted set: items by their last change
+        self.pulse = f"{self._model}:pulse"  # stream: the workers' last minutes
         self.lease = f"{self._model}:lease"  # held by the running rebuild
         self.workers = f"{self._model}:workers"  # hash: worker → its last report
         self.trending = f"{namespace}:trending"

@@ -1,6 +1,6 @@
 """Stored lists: JSON arrays of item ids that any language can GET."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import msgspec
 
@@ -8,21 +8,62 @@ from freshrank.store.keys import SHARDS, by_shard
 from freshrank.store.records import VERSION_SIZE
 from freshrank.store.store import Store
 
+LISTS_AT_ONCE = 1_000
+
 _encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[str]).decode
 
 
-def write(store: Store, lists: Mapping[str, list[str]], records: Mapping[str, bytes]) -> None:
-    """Write lists, and strike them off what is owed if the records that they came from still stand."""
-    if not lists:
-        return
+def write(
+    store: Store, lists: Mapping[str, list[str]], records: Mapping[str, bytes], catalogue_version: int
+) -> None:
+    """Write lists, and strike them off what is owed if all that they came from still stands."""
+    # 1. Write. If Redis refuses, the lists stay owed.
     pipeline, prefix = store.pipeline(), store.keys.top_prefix
-    # On its own: if Redis refuses the lists, they must stay owed.
-    store.client.mset({prefix + user: _encode(items) for user, items in lists.items()})
+    if living := {prefix + user: _encode(items) for user, items in lists.items() if records[user]}:
+        pipeline.mset(living)
+    if gone := [prefix + user for user in lists if not records[user]]:
+        pipeline.unlink(*gone)
+    *_, hidden = pipeline.hget(store.keys.meta, "hidden").execute()
+
+    # 2. Settle. An item hidden after this read is for the sweep to find, but one hidden before may not be.
+    outdated = int(hidden or 0) > catalogue_version
     for shard, users in by_shard(lists).items():
         keys = store.keys.shards[shard]
-        versions = [part for user in users for part in (user.encode(), records[user][:VERSION_SIZE])]
-        store.scripts["settle"]([keys.users, keys.owed], versions, pipeline)
+        if outdated:
+            pipeline.sadd(keys.owed, *users)
+        else:
+            versions = [part for user in users for part in (user.encode(), records[user][:VERSION_SIZE])]
+            store.scripts["settle"]([keys.users, keys.owed], versions, pipeline)
     pipeline.execute()
+
+
+def sweep_hidden(store: Store, hidden: Set[str], catalogue_version: int) -> bool:
+    """Look through some stored lists, and owe those that hold a hidden item. Returns whether to go on.
+
+    The place is kept in Redis, so workers share the job and a crash loses none of it.
+    """
+    keys = store.keys
+    last_hidden, place = store.client.hmget(keys.meta, ["hidden", "hidden_sweep"])
+    version, cursor = map(int, (place or b"0 0").split())
+    if not cursor:
+        if int(last_hidden or 0) <= version:
+            return False
+        version = int(last_hidden)
+    if catalogue_version < version:
+        return False
+
+    cursor, found = store.client.scan(cursor, f"{keys.top_prefix}*", LISTS_AT_ONCE)
+    stored = zip(found, store.client.mget(found) if found else (), strict=True)
+    stale = [
+        key.decode().removeprefix(keys.top_prefix)
+        for key, items in stored
+        if items and not hidden.isdisjoint(_decode(items))
+    ]
+    for shard, users in by_shard(stale).items():
+        store.client.sadd(keys.shards[shard].owed, *users)
+    store.client.hset(keys.meta, "hidden_sweep", f"{version} {cursor}")
+    return True
 
 
 def write_trending(store: Store, items: list[str]) -> None:

@@ -1,21 +1,17 @@
 """Stored bytes refer to items and event types by a hash of the name. This is the way back."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 import numpy as np
 
 from freshrank.errors import FreshrankError
-from freshrank.model.items import Items, key_of
+from freshrank.model.items import Items, key_of, type_key
 from freshrank.model.jit import Array
 from freshrank.store.store import Store
 
 ITEM_KEY, TYPE_KEY = np.dtype("<u8"), np.dtype("<u4")
 CHUNK = 10_000
-
-
-def type_key(name: str) -> int:
-    return key_of(name) % 2**32
 
 
 def save_names(store: Store, items: Iterable[str], types: Iterable[str]) -> None:
@@ -38,15 +34,19 @@ def names_of(store: Store, keys: Array) -> list[str]:
 
 def item_rows(store: Store, items: Items, keys: Array) -> Array:
     """The row of each key. Items that this process has not met yet get one."""
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    listed, row_of = distinct.tolist(), items.row_of_key
-    items.add(names_of(store, np.array([key for key in listed if key not in row_of], ITEM_KEY)))
-    return np.array([row_of[key] for key in listed], np.int64)[inverse]
+    return _rows(store, keys, items.row_of_key, items.add)
 
 
 def type_rows(store: Store, items: Items, keys: Array) -> Array:
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    known = {type_key(name): name for name in items.type_rows}
-    unknown = [key for key in distinct.tolist() if key not in known]
-    known.update(zip(unknown, names_of(store, np.array(unknown, TYPE_KEY)), strict=True))
-    return np.array([items.add_type(known[key]) for key in distinct.tolist()], np.uint16)[inverse]
+    return _rows(store, keys, items.type_row_of_key, lambda names: [items.add_type(name) for name in names])
+
+
+def _rows(store: Store, keys: Array, row_of: dict[int, int], add: Callable[[list[str]], object]) -> Array:
+    if len(keys) > CHUNK:  # then sorting is quicker than a Python integer for each, and smaller
+        distinct, inverse = np.unique(keys, return_inverse=True)
+        parts = np.array_split(distinct, len(distinct) // CHUNK + 1)
+        return np.concatenate([_rows(store, part, row_of, add) for part in parts])[inverse]
+    listed = keys.tolist()
+    if unknown := [key for key in dict.fromkeys(listed) if key not in row_of]:
+        add(names_of(store, np.array(unknown, keys.dtype)))
+    return np.array([row_of[key] for key in listed], np.int64)

@@ -13,12 +13,12 @@ from xxhash import xxh3_64_digest
 
 from freshrank.events import Event
 from freshrank.model.history import appraise_all
-from freshrank.model.items import Items, key_of
+from freshrank.model.items import Items, key_of, type_key
 from freshrank.model.jit import Array
 from freshrank.model.model import Model
 from freshrank.model.tables import ENTRY
 from freshrank.model.users import Users
-from freshrank.store.names import ITEM_KEY, TYPE_KEY, item_rows, names_of, type_key, type_rows
+from freshrank.store.names import ITEM_KEY, TYPE_KEY, item_rows, names_of, type_rows
 from freshrank.store.store import Store
 
 VERSION_SIZE = 8
@@ -46,6 +46,11 @@ def parse(blob: bytes) -> Record:
     return _decode(blob[VERSION_SIZE:]) if blob else Record()
 
 
+def seal(record: Record) -> bytes:
+    body = _encode(record)
+    return xxh3_64_digest(body) + body
+
+
 def unpack(store: Store, items: Items, blobs: Mapping[str, bytes]) -> Model:
     """A model of these users, in this order, over `items`."""
     records = [parse(blob) for blob in blobs.values()]
@@ -59,7 +64,8 @@ def unpack(store: Store, items: Items, blobs: Mapping[str, bytes]) -> Model:
     users = Users(items.shapes.user)
     users.add(blobs)
     users.set_histories(entries, np.array([len(r.history) for r in records], np.int64) // stored.itemsize)
-    appraise_all(items.tables, users.rows, entries)
+    with items.lock:
+        appraise_all(items.tables, users.rows, entries)
 
     # Vectors of another generation are left behind unread: even their length may differ.
     current = {row: record for row, record in enumerate(records) if record.generation == items.generation}
@@ -93,9 +99,23 @@ def pack(model: Model, before: Mapping[str, bytes], events: Iterable[Event]) -> 
     blobs = {}
     sides = zip(before, _vectors(rows, ("p",)), _vectors(rows, RATING_FIELDS), histories, strict=True)
     for user, p, rating_side, history in sides:
-        body = _encode(Record(items.generation, p, rating_side, history, tuple(ids[user])))
-        blobs[user] = xxh3_64_digest(body) + body
+        blobs[user] = seal(Record(items.generation, p, rating_side, history, tuple(ids[user])))
     return blobs
+
+
+def join(*blobs: bytes) -> bytes:
+    """One record with the events of all, each once. It has no vectors, so its first reader folds it."""
+    parts = [parse(blob) for blob in blobs]
+    stored = np.frombuffer(b"".join(part.history for part in parts), STORED_ENTRY)
+    _, firsts = np.unique(stored[["key", "item", "type"]], return_index=True)
+    distinct = stored[np.sort(firsts)]
+    history = distinct[np.argsort(distinct["ts"], kind="stable")]
+    return seal(Record(history=history.tobytes(), ids=tuple({id: None for part in parts for id in part.ids})))
+
+
+def count(blob: bytes) -> int:
+    """Of the events in a record."""
+    return len(parse(blob).history) // STORED_ENTRY.itemsize
 
 
 def events_of(store: Store, user: str, blob: bytes) -> list[Event]:

@@ -12,7 +12,7 @@ from freshrank.model.jit import Array
 from freshrank.model.tables import RECENT, SHARED
 from freshrank.model.trend import count_all
 from freshrank.settings import ModelSettings
-from freshrank.store import generations
+from freshrank.store import catalogue, generations
 from freshrank.store.generations import ROWS_AT_ONCE
 from freshrank.store.item_rows import FIELD, pack_checkpoint, pack_rows, split, unpack_checkpoint, unpack_rows
 from freshrank.store.names import ITEM_KEY, item_rows
@@ -58,9 +58,12 @@ class Replica:
     def follow(self, own_entry: bytes | None = None) -> None:
         """Take in what others have changed. A replica that learns calls `sync` instead."""
         store, items = self.store, self.items
-        entries = store.scripts["follow"]([store.keys.meta, self._keys.feed], [items.generation, self._place])
-        if entries is None:
+        answer = store.scripts["follow"]([store.keys.meta, self._keys.feed], [items.generation, self._place])
+        if answer is None or answer[0] < items.catalogue.version:
             raise Stale
+        catalogue_version, entries = answer
+        if catalogue_version > items.catalogue.version:
+            catalogue.catch_up(store, items, catalogue_version)
         others = [values[1::2] for id, values in entries if id != own_entry]
         if others:
             fields, positives, shared = zip(*others, strict=True)
@@ -72,10 +75,11 @@ class Replica:
                     raise Stale
                 unpack_rows(store, items, dict(zip(chunk, blobs, strict=True)))
             counted = item_rows(store, items, np.frombuffer(b"".join(positives), ITEM_KEY))
-            count_all(items.tables, counted)
-            if own_entry is None:
-                items.tables.shared[:] = np.frombuffer(shared[-1], SHARED)
-            items.changed()
+            with items.lock:
+                count_all(items.tables, counted)
+                if own_entry is None:
+                    items.tables.shared[:] = np.frombuffer(shared[-1], SHARED)
+                items.changed()
         if entries:
             self._place = entries[-1][0]
         self._shared_clock = self._clock()
@@ -85,7 +89,7 @@ class Replica:
 
         After any error the replica is spent: whether its changes were written is not known.
         """
-        before = self._place
+        before = self._place, self.items.catalogue.version
         while True:
             wear = self.items.tables.wear
             tables, rows = np.nonzero(wear > (0 if everything else WORTH_SAVING))
@@ -95,9 +99,10 @@ class Replica:
             self.follow(self._share(tables[:ROWS_AT_ONCE], rows[:ROWS_AT_ONCE]))
             if len(rows) <= ROWS_AT_ONCE:
                 break
-        if self._place != before and time.monotonic() - self._checkpointed > CHECKPOINT_SECONDS:
+        changed = (self._place, self.items.catalogue.version) != before
+        if changed and time.monotonic() - self._checkpointed > CHECKPOINT_SECONDS:
             self.checkpoint()
-        return self._place != before
+        return changed
 
     def checkpoint(self, period: float = CHECKPOINT_SECONDS) -> None:
         """Right after a `sync`: save the trend and trim the feed, unless anybody has within `period`."""

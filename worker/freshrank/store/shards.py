@@ -1,5 +1,6 @@
 """Users' records and the offsets that they reflect, which a shard commits together."""
 
+import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -86,6 +87,14 @@ def scan(store: Store) -> Iterator[tuple[dict[str, bytes], float]]:
                 chunk = {}
     if chunk:
         yield chunk, 1
+
+
+def sample_users(store: Store, count: int) -> list[str]:
+    """A few users, at random."""
+    found = [
+        user.decode() for user in store.ask_shards(lambda redis, shard: redis.hrandfield(shard.users)) if user
+    ]
+    return random.sample(found, min(count, len(found)))
 
 
 def offsets(store: Store) -> list[dict[str, int]]:

@@ -6,6 +6,7 @@ from itertools import islice
 import msgspec
 
 from freshrank.store import generations, lease, shards
+from freshrank.store.pulse import Beat, add_beat
 from freshrank.store.shards import DeadLetter
 from freshrank.store.store import Store
 
@@ -35,13 +36,16 @@ class Status(msgspec.Struct):
     dead_letter_examples: list[DeadLetter]
 
 
-def report(store: Store, worker: str, partitions: list[str], lag: int) -> None:
+def report(store: Store, beat: Beat, partitions: list[str]) -> None:
     """A partition has one reader, so whoever else last named one of these has lost it or died."""
-    now = store.client.time()[0]
+    worker, now = beat.worker, store.client.time()[0]
+    add_beat(store, beat, now)
     for other, last in _reports(store).items():
         if other != worker and (now - last.at > SILENT_SECONDS or set(last.partitions) & set(partitions)):
             sign_off(store, other)
-    store.client.hset(store.keys.workers, worker, msgspec.json.encode(WorkerReport(now, partitions, lag)))
+    store.client.hset(
+        store.keys.workers, worker, msgspec.json.encode(WorkerReport(now, partitions, beat.lag))
+    )
 
 
 def sign_off(store: Store, worker: str) -> None:

@@ -22,8 +22,8 @@ class Stale(Exception):
 
 
 class Store:
-    def __init__(self, url: str, namespace: str) -> None:
-        self.client: Any = _client(url)
+    def __init__(self, url: str, namespace: str, answer_seconds: float = ANSWER_SECONDS) -> None:
+        self.client: Any = _client(url, answer_seconds)
         self.namespace = namespace
         self.keys = Keys(namespace)
         self.scripts = {
@@ -64,7 +64,7 @@ class Store:
         return list(pipeline.execute())
 
 
-def _client(url: str) -> redis.Redis:
+def _client(url: str, answer_seconds: float) -> redis.Redis:
     try:
         parts = urlsplit(url)
         # An unescaped / or # in a password would turn its first half into the address that errors show.
@@ -72,8 +72,8 @@ def _client(url: str) -> redis.Redis:
             raise ValueError
         client = redis.Redis.from_url(
             url,
-            socket_connect_timeout=CONNECT_SECONDS,
-            socket_timeout=ANSWER_SECONDS,
+            socket_connect_timeout=min(CONNECT_SECONDS, answer_seconds),
+            socket_timeout=answer_seconds,
             retry=Retry(NoBackoff(), 0),  # a script that timed out may have run: never send it again blind
         )
         pool = client.connection_pool

@@ -2,6 +2,7 @@
 -- One shard's share of a batch, all or nothing. Redis does not roll back, so every check comes before
 -- the first write; the line above makes Redis refuse the whole script when its memory is full.
 -- ARGV: the ledger as JSON, then (user, version that was read, new record) for each user.
+-- An empty record deletes the user.
 local users, state, owed, dead, skipped, watch, changed = unpack(KEYS)
 local ledger = cjson.decode(ARGV[1])
 local MOST_SKIPPED_TYPES = 100
@@ -24,7 +25,11 @@ end
 -- 2. Write the users, note that their lists are owed, and tell a running rebuild.
 local watched = redis.call('GET', watch) == ledger.generation
 for i = 2, #ARGV, 3 do
-  redis.call('HSET', users, ARGV[i], ARGV[i + 2])
+  if ARGV[i + 2] == '' then
+    redis.call('HDEL', users, ARGV[i])
+  else
+    redis.call('HSET', users, ARGV[i], ARGV[i + 2])
+  end
   redis.call('SADD', owed, ARGV[i])
   if watched then
     redis.call('HSET', changed, ARGV[i], ARGV[i + 2])

@@ -1,5 +1,5 @@
 #!lua flags=no-writes
--- The feed after a replica's place in it, or nil if the replica must be loaded again.
+-- The catalogue's version and the feed after a replica's place in it, or nil if it must be loaded again.
 local meta, feed = unpack(KEYS)
 local generation, place = unpack(ARGV)
 
@@ -7,4 +7,4 @@ local generation, place = unpack(ARGV)
 if redis.call('HGET', meta, 'generation') ~= generation or #redis.call('XRANGE', feed, place, place) == 0 then
   return nil
 end
-return redis.call('XRANGE', feed, '(' .. place, '+')
+return {tonumber(redis.call('HGET', meta, 'catalogue') or 0), redis.call('XRANGE', feed, '(' .. place, '+')}

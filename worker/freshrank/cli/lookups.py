@@ -1,0 +1,228 @@
+"""`Recommender`'s methods as commands, and the server."""
+
+import logging
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from freshrank.cli import display
+from freshrank.cli.options import AsJson, with_settings
+from freshrank.errors import FreshrankError
+
+if TYPE_CHECKING:
+    from freshrank.model.answers import Ranking
+    from freshrank.model.lookups import Options
+    from freshrank.serving.recommender import Recommender
+    from freshrank.settings import Settings
+
+app = typer.Typer()
+command = partial(app.command, rich_help_panel="Lookups and catalogue")
+
+
+def _repeated(flag: str, help: str, metavar: str = "ITEM") -> Any:
+    return typer.Option(flag, help=f"{help} Repeat the flag for more.", metavar=metavar)
+
+
+Count = Annotated[int, typer.Option("-n", "--n", help="How many items.")]
+Exclude = Annotated[list[str] | None, _repeated("--exclude", "Leave this item out.")]
+Categories = Annotated[list[str] | None, _repeated("--category", "Keep only this category.", "NAME")]
+Explain = Annotated[
+    bool, typer.Option("--explain", help="Name the user's items that raised each result most.")
+]
+
+
+def _live(settings: "Settings") -> "Recommender":
+    from freshrank.serving.recommender import Recommender
+
+    return Recommender.of(settings)
+
+
+def _print(ranking: "Ranking", as_json: bool, **asked: str) -> None:
+    if as_json:
+        display.print_json(asked | ranking.as_json())
+    else:
+        display.print_ranking(ranking)
+
+
+@command()
+@with_settings
+def recommend(
+    settings: "Settings",
+    users: Annotated[list[str] | None, typer.Argument(help="One user or several.", metavar="USER...")] = None,
+    seen: Annotated[list[str] | None, _repeated("--seen", "In place of a user: an item just seen.")] = None,
+    n: Count = 10,
+    exclude: Exclude = None,
+    categories: Categories = None,
+    include_seen: Annotated[bool, typer.Option("--include-seen", help="Offer seen items too.")] = False,
+    explain: Explain = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a user's list, scored now. With --json, each list is one line."""
+    if bool(users) == bool(seen):
+        raise FreshrankError("give either a USER or --seen")
+    options: Options = {
+        "exclude": exclude or (),
+        "categories": categories or (),
+        "include_seen": include_seen,
+        "explain": explain,
+    }
+    if not users:
+        return _print(_live(settings).recommend_from(seen or (), n, **options), as_json)
+    for user, ranking in zip(users, _live(settings).recommend_many(users, n, **options), strict=True):
+        if len(users) > 1 and not as_json:
+            print(f"{display.plain(user)}:")
+        _print(ranking, as_json, user=user)
+    return None
+
+
+@command()
+@with_settings
+def rerank(
+    settings: "Settings",
+    user: str,
+    candidates: list[str],
+    exclude: Exclude = None,
+    categories: Categories = None,
+    explain: Explain = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print the candidates in the user's order."""
+    live = _live(settings)
+    _print(
+        live.rerank(user, candidates, exclude=exclude or (), categories=categories or (), explain=explain),
+        as_json,
+        user=user,
+    )
+
+
+@command()
+@with_settings
+def trending(
+    settings: "Settings",
+    n: Count = 10,
+    exclude: Exclude = None,
+    categories: Categories = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the list for somebody of whom nothing is known."""
+    _print(_live(settings).trending(n, exclude=exclude or (), categories=categories or ()), as_json)
+
+
+@command()
+@with_settings
+def similar(
+    settings: "Settings",
+    item: str,
+    n: Count = 10,
+    exclude: Exclude = None,
+    categories: Categories = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the items most like this one."""
+    _print(_live(settings).similar(item, n, exclude=exclude or (), categories=categories or ()), as_json)
+
+
+@command()
+@with_settings
+def predict(settings: "Settings", user: str, item: str, as_json: AsJson = False) -> None:
+    """Print the rating that a user would give an item."""
+    rating = _live(settings).predict(user, item)
+    if as_json:
+        display.print_json(rating.as_json())
+    else:
+        print(f"{rating:.2f}")
+        display.print_origin(rating)
+
+
+@command()
+@with_settings
+def history(settings: "Settings", user: str, as_json: AsJson = False) -> None:
+    """Print a user's stored events, oldest first."""
+    events = _live(settings).history(user)
+    if as_json:
+        display.print_json({"events": events})
+    else:
+        display.print_history(events)
+
+
+@command()
+@with_settings
+def send(
+    settings: "Settings",
+    user: str,
+    item: str,
+    kind: Annotated[str, typer.Option("--type", help="By default a click, or a rating if it has one.")] = "",
+    rating: float | None = None,
+) -> None:
+    """Send one event to Kafka."""
+    from freshrank.events import Event
+
+    _live(settings).send(Event(user, item, kind.lower(), rating))
+
+
+@command()
+@with_settings
+def merge(settings: "Settings", visitor: str, user: str, as_json: AsJson = False) -> None:
+    """Move an anonymous visitor's events to an account."""
+    count = _live(settings).merge(visitor, user)
+    if as_json:
+        display.print_json({"count": count})
+    else:
+        print(f"Moved {count:,} events.")
+
+
+@command()
+@with_settings
+def catalogue(
+    settings: "Settings",
+    file: Annotated[
+        Path | None, typer.Argument(help="CSV or JSON Lines: item,title,categories,available.")
+    ] = None,
+    hide: Annotated[list[str] | None, _repeated("--hide", "Mark this item as unavailable.")] = None,
+    show: Annotated[list[str] | None, _repeated("--show", "Mark this item as available.")] = None,
+    repeatable: Annotated[
+        list[str] | None, _repeated("--repeatable", "Set all repeatable categories; '' for none.", "NAME")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Set titles, categories and availability, and take hidden items out of stored lists."""
+    if not (file or hide or show or repeatable):
+        raise FreshrankError("give a FILE, --hide, --show or --repeatable")
+    from freshrank.jobs.refresh import pay_all
+    from freshrank.products import Product
+    from freshrank.sources.products import read_products
+
+    products, skipped = read_products(file) if file else ([], [])
+    products += [Product(item, available=False) for item in hide or ()]
+    products += [Product(item, available=True) for item in show or ()]
+    live = _live(settings)
+    live.update_catalogue(products)
+    if repeatable:
+        live.set_repeatable(filter(None, repeatable))
+    pay_all(live.store, settings.list_length)
+    if as_json:
+        return display.print_json({"count": len(products), "skipped": skipped})
+    print(f"Took {len(products):,} entries.")
+    return display.print_skipped(skipped)
+
+
+@command()
+@with_settings
+def serve(
+    settings: "Settings",
+    host: Annotated[str, typer.Option(help="Any but loopback needs FRESHRANK_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+) -> None:
+    """Serve the HTTP API and the dashboard, until SIGTERM or Ctrl-C."""
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: sys.exit())  # uvicorn raises the signal again once it has shut down
+    from freshrank.serving.http.server import Server
+
+    display.start_logging(logging.WARNING)
+    server = Server(settings, host, port)
+    print(f"The dashboard is at {server.url}/ and the API's docs at {server.url}/docs", flush=True)
+    server.run()

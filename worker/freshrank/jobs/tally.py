@@ -1,0 +1,45 @@
+"""What a worker says of its own work: warnings in the log, and beats for the charts."""
+
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from uuid import uuid4
+
+from freshrank.jobs.batch import Batch
+from freshrank.model.items import Items
+from freshrank.sources.kafka import Message
+from freshrank.store import status
+from freshrank.store.pulse import Beat
+from freshrank.store.store import Store
+
+MOST_WARNINGS = 100
+
+log = logging.getLogger(__name__)
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.worker = uuid4().hex
+        self._beat = Beat(self.worker)
+        self._warned: set[str] = set()
+
+    def committed(self, batch: Batch) -> None:
+        dead = [letter for ledger in batch.ledgers.values() for letter in ledger.dead]
+        self._beat.events += batch.added
+        self._beat.dead_letters += len(dead)
+        if dead:
+            log.warning("%d dead letters, such as: %s", len(dead), dead[0].reason)
+        for name in {name for ledger in batch.ledgers.values() for name in ledger.skipped} - self._warned:
+            if len(self._warned) < MOST_WARNINGS:
+                self._warned.add(name)
+                log.warning("skipping events of type %r: give it a weight in type_weights", name)
+
+    def listed(self, polled: Iterable[Sequence[Message]]) -> None:
+        if sent := [stamp for messages in polled if (stamp := messages[0].timestamp or 0) > 0]:
+            self._beat.delay = max(self._beat.delay or 0, time.time() - min(sent) / 1000)
+
+    def report(self, store: Store, items: Items, lags: dict[str, int]) -> None:
+        beat, self._beat = self._beat, Beat(self.worker)
+        beat.generation, beat.lag = items.generation, sum(lags.values())
+        beat.judged, beat.quality, beat.trending_quality = items.take_quality()
+        status.report(store, beat, list(lags))

@@ -1,0 +1,48 @@
+"""Item tables that a thread keeps fresh, so that no lookup waits for a change or a new generation."""
+
+import logging
+from threading import Event as Flag
+from threading import Thread
+
+import numpy as np
+from redis import RedisError
+
+from freshrank.errors import FreshrankError
+from freshrank.model.trend import count_all
+from freshrank.store.replica import Replica
+from freshrank.store.store import Stale, Store
+
+FOLLOW_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(self, store: Store) -> None:
+        """The first load is the caller's to wait for."""
+        with store.reaching():
+            self.replica = Replica.load(store)
+        # Load the thread's one kernel here: a fork while it holds numba's lock would hang the child.
+        count_all(self.replica.items.tables, np.zeros(0, np.int64))
+        self.in_touch = True  # while false, lookups leave Redis alone
+        self._stop = Flag()
+        Thread(target=self._run, args=[store], name="freshrank-follower", daemon=True).start()
+
+    def lose_touch(self, error: Exception) -> None:
+        if self.in_touch:
+            log.warning("Redis at %s: %.300s; answering from memory", self.replica.store.address, error)
+        self.in_touch = False
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def _run(self, store: Store) -> None:
+        while not self._stop.wait(FOLLOW_SECONDS):
+            try:
+                try:
+                    self.replica.follow()
+                except Stale:
+                    self.replica = Replica.load(store)  # lookups use the old tables meanwhile
+                self.in_touch = True
+            except (RedisError, FreshrankError) as error:
+                self.lose_touch(error)

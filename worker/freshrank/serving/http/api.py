@@ -1,0 +1,140 @@
+"""The routes under /v1: `Recommender`'s methods, over HTTP.
+
+Ids travel in queries and bodies, never in paths, where proxies would rewrite slashes and dots.
+A single lookup takes less time than a hand-over to a thread, so those routes are `async` although
+they block; routes that may take long are not.
+"""
+
+from typing import Annotated
+
+import msgspec
+from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from freshrank.errors import BadEvent
+from freshrank.events import Event
+from freshrank.products import Product
+from freshrank.serving.http import schemas
+from freshrank.serving.http.guard import Refused
+from freshrank.serving.recommender import Recommender
+from freshrank.sources.mapping import decode_json, decode_message
+from freshrank.store.status import read_status
+
+_encode = msgspec.json.Encoder().encode
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(_encode(value), status, media_type="application/json")
+
+
+def add_api(app: FastAPI, recommender: Recommender) -> None:
+    @app.get("/v1/recommendations", response_model=schemas.Ranking)
+    async def recommend(query: Annotated[schemas.ListQuery, Query()]) -> Response:
+        """The best items for a user, or for an anonymous visitor by what they have just seen."""
+        if (query.user is None) == (not query.seen):
+            raise Refused(422, "give either user or seen", "query", "user")
+        if query.user is None:
+            return json_response(recommender.recommend_from(query.seen, query.n, **query.options()).as_json())
+        return json_response(recommender.recommend(query.user, query.n, **query.options()).as_json())
+
+    @app.post("/v1/recommendations", response_model=schemas.Rankings)
+    def recommend_many(query: schemas.BatchQuery) -> Response:
+        """One list for each user, in order."""
+        rankings = recommender.recommend_many(query.users, query.n, **query.options())
+        return json_response({"results": [ranking.as_json() for ranking in rankings]})
+
+    @app.post("/v1/rerank", response_model=schemas.Ranking)
+    def rerank(query: schemas.RerankQuery) -> Response:
+        """The candidates in the user's order. Unknown ones come last."""
+        return json_response(recommender.rerank(query.user, query.candidates, **query.options()).as_json())
+
+    @app.get("/v1/trending", response_model=schemas.Ranking)
+    async def trending(query: Annotated[schemas.TrendingQuery, Query()]) -> Response:
+        """The list for somebody of whom nothing is known."""
+        return json_response(recommender.trending(**dict(query)).as_json())
+
+    @app.get("/v1/similar", response_model=schemas.Ranking)
+    async def similar(query: Annotated[schemas.SimilarQuery, Query()]) -> Response:
+        """The items most like this one; none until somebody has liked it."""
+        return json_response(recommender.similar(**dict(query)).as_json())
+
+    @app.get("/v1/rating", response_model=schemas.Rating)
+    async def predict(query: Annotated[schemas.RatingQuery, Query()]) -> Response:
+        """The rating that the user would give."""
+        return json_response(recommender.predict(query.user, query.item).as_json())
+
+    @app.get("/v1/history", response_model=schemas.History)
+    def history(query: Annotated[schemas.UserQuery, Query()]) -> Response:
+        """The user's stored events, oldest first."""
+        events = recommender.history(query.user)
+        titles = recommender.titles(event.item for event in events)
+        rows = [
+            msgspec.to_builtins(e) | ({"title": titles[e.item]} if e.item in titles else {}) for e in events
+        ]
+        return json_response({"events": rows})
+
+    @app.post("/v1/events", response_model=schemas.Done, openapi_extra=_EVENTS_BODY)
+    async def send(request: Request) -> Response:
+        """Produce one event, or an array of them, to Kafka. The answer comes once the broker has them all."""
+        body = await request.body()
+        return json_response(
+            {"count": await run_in_threadpool(lambda: recommender.send(_events(body, recommender)))}
+        )
+
+    @app.post("/v1/merge", response_model=schemas.Done)
+    def merge(query: schemas.Merge) -> Response:
+        """Move a visitor's stored events to an account. It is safe to repeat."""
+        return json_response({"count": recommender.merge(query.visitor, query.user)})
+
+    @app.patch("/v1/catalogue", response_model=schemas.Done)
+    def update_catalogue(
+        changes: Annotated[list[schemas.ProductChange], Body(max_length=schemas.MAX_BATCH)],
+    ) -> Response:
+        """Set titles, categories and availability."""
+        recommender.update_catalogue(Product(**dict(change)) for change in changes)
+        return json_response({"count": len(changes)})
+
+    @app.put("/v1/catalogue/repeatable", response_model=schemas.Done)
+    def set_repeatable(query: schemas.Repeatable) -> Response:
+        """From now on, items of exactly these categories may be recommended to those who have had them."""
+        recommender.set_repeatable(query.categories)
+        return json_response({"count": len(query.categories)})
+
+    @app.get("/v1/status")
+    def status() -> Response:
+        """What `freshrank status --json` prints."""
+        with recommender.store.reaching():
+            return json_response(read_status(recommender.store))
+
+
+_MESSAGE = schemas.Message.model_json_schema()
+_EVENTS_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "application/json": {
+                "schema": {
+                    "anyOf": [_MESSAGE, {"type": "array", "items": _MESSAGE, "maxItems": schemas.MAX_BATCH}]
+                }
+            }
+        },
+    }
+}
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+
+
+def _events(body: bytes, recommender: Recommender) -> list[Event]:
+    """Read as the worker would read them from Kafka."""
+    if not body.lstrip().startswith(b"["):
+        return [decode_message(body)]
+    messages, rules = decode_json(body, _ARRAY), recommender.rules
+    if len(messages) > schemas.MAX_BATCH:
+        raise Refused(422, f"more than {schemas.MAX_BATCH:,} events", "body")
+    events = []
+    for place, message in enumerate(messages):
+        try:
+            events.append(decode_message(bytes(message)))
+            rules.check(events[-1])
+        except BadEvent as error:
+            raise Refused(422, str(error), "body", place) from None
+    return events

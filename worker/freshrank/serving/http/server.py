@@ -1,0 +1,48 @@
+"""`freshrank serve`: the application on a socket."""
+
+import socket
+
+import uvicorn
+
+from freshrank.errors import FreshrankError
+from freshrank.serving.http.app import create_app
+from freshrank.serving.http.guard import is_loopback
+from freshrank.serving.recommender import Recommender
+from freshrank.settings import Settings
+
+SHUTDOWN_SECONDS = 10
+
+
+class Server:
+    """Listening and ready from the moment that it exists. Port 0 takes a free one."""
+
+    def __init__(self, settings: Settings, host: str, port: int) -> None:
+        if not settings.api_key and not is_loopback(host):
+            raise FreshrankError(f"will not listen on {host!r} without an API key: set FRESHRANK_API_KEY")
+        recommender = Recommender.of(settings)
+        # No request should wait for the tables, or for a kernel to load.
+        recommender.recommend("anyone", explain=True)
+        recommender.predict("anyone", "anything")
+        recommender.similar("anything")
+
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._socket = socket.create_server((host, port), family=family, backlog=2048)
+        except OSError as error:
+            raise FreshrankError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        config = uvicorn.Config(
+            create_app(recommender),
+            log_config=None,
+            access_log=False,  # queries hold user ids
+            proxy_headers=False,
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+        self._uvicorn = uvicorn.Server(config)
+
+    def run(self) -> None:
+        """Until `stop` or, on the main thread, SIGTERM or Ctrl-C."""
+        self._uvicorn.run([self._socket])
+
+    def stop(self) -> None:
+        self._uvicorn.should_exit = True

@@ -1,0 +1,67 @@
+"""The last minutes of all workers, for charts. Each worker adds a beat about once a second."""
+
+from collections import defaultdict
+
+import msgspec
+
+from freshrank.store.store import Store
+
+KEPT_SECONDS = 600
+POINT_SECONDS = 5
+
+
+class Beat(msgspec.Struct, array_like=True):
+    """One worker's time since its last beat."""
+
+    worker: str
+    generation: int = 0
+    lag: int = 0
+    events: int = 0
+    dead_letters: int = 0
+    delay: float | None = None  # the longest time from a message's timestamp to its user's new list
+    judged: float = 0  # events that the quality sums stand for
+    quality: float = 0  # sums of NDCG@10, each taken before its event was learned
+    trending_quality: float = 0
+
+
+class Point(msgspec.Struct):
+    """All workers over `POINT_SECONDS`."""
+
+    at: int
+    generation: int
+    lag: int
+    events_per_second: float
+    dead_letters: int
+    delay: float | None
+    judged: float
+    quality: float
+    trending_quality: float
+
+
+def add_beat(store: Store, beat: Beat, now: int) -> None:
+    store.client.xadd(
+        store.keys.pulse, {"beat": msgspec.msgpack.encode(beat)}, minid=(now - KEPT_SECONDS) * 1000
+    )
+
+
+def read_pulse(store: Store) -> list[Point]:
+    """Whole periods only, oldest first. One in which no worker ran has no point."""
+    end = store.client.time()[0] // POINT_SECONDS * POINT_SECONDS
+    periods = defaultdict(list)
+    for id, entry in store.client.xrange(store.keys.pulse, (end - KEPT_SECONDS) * 1000, end * 1000 - 1):
+        at = int(id.split(b"-")[0]) // 1000 // POINT_SECONDS * POINT_SECONDS
+        periods[at].append(msgspec.msgpack.decode(entry[b"beat"], type=Beat))
+    return [
+        Point(
+            at,
+            generation=beats[-1].generation,
+            lag=sum({beat.worker: beat.lag for beat in beats}.values()),
+            events_per_second=sum(beat.events for beat in beats) / POINT_SECONDS,
+            dead_letters=sum(beat.dead_letters for beat in beats),
+            delay=max((beat.delay for beat in beats if beat.delay is not None), default=None),
+            judged=sum(beat.judged for beat in beats),
+            quality=sum(beat.quality for beat in beats),
+            trending_quality=sum(beat.trending_quality for beat in beats),
+        )
+        for at, beats in periods.items()
+    ]
