@@ -77,8 +77,8 @@ def test_an_empty_namespace_is_no_error(freshrank, store):
 def test_recommend_prints_a_list_and_says_when_it_is_the_fallback(freshrank, store):
     learn(store, clicks("ann", "tent", "\x1b[2Jstove") + clicks("bob", "tent"))
     out, err = freshrank("recommend", "bob")
-    assert out.endswith("'\\x1b[2Jstove'\n") and not err
-    assert "trending" in freshrank("recommend", "cy").err
+    assert out.endswith("'\\x1b[2Jstove'\n") and err.startswith("Personal")
+    assert "fallback" in freshrank("recommend", "cy").err
     answer = json.loads(freshrank("recommend", "cy", "-n", "1", "--json").out)
     assert [result["item"] for result in answer["items"]] == ["tent"] and not answer["personal"]
 

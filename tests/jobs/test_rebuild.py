@@ -76,6 +76,7 @@ def test_a_changed_k_takes_effect_and_is_remembered(stack, store, recommender):
     learn(store, clicks(user, "tent"))
     rebuild(stack.settings())
     assert Replica.load(store).items.tables.factors["q"].shape[1] == 8
+    recommender.refresh()
     ranking = recommender.recommend(user)
     assert (len(ranking), ranking.generation, ranking.personal) == (10, 2, True)
 

@@ -6,13 +6,7 @@ from freshrank import Event, FreshrankError, Model, Recommender
 from freshrank.errors import Unreachable
 from freshrank.jobs.rebuild import rebuild
 from freshrank.local.redis import free_port
-from freshrank.serving import recommender as module
-from harness import clicks, learn, shop
-
-
-@pytest.fixture(autouse=True)
-def always_fresh(monkeypatch):
-    monkeypatch.setattr(module, "FRESH_SECONDS", 0)
+from harness import clicks, learn, shop, wait_until
 
 
 def items(ranking):
@@ -36,11 +30,11 @@ def test_it_follows_from_an_empty_namespace_through_events_and_a_rebuild(stack, 
     assert recommender.recommend("bob") == recommender.similar("tent") == recommender.history("bob") == []
     assert 0.5 <= recommender.predict("bob", "tent") <= 5
     learn(store, clicks("ann", "tent", "stove"))
-    assert sorted(items(recommender.recommend("bob"))) == ["stove", "tent"]
+    wait_until(lambda: sorted(items(recommender.recommend("bob"))) == ["stove", "tent"])
     learn(store, clicks("bob", "tent") + clicks("ann", "lamp"))
-    assert sorted(items(recommender.recommend("bob"))) == ["lamp", "stove"]
+    wait_until(lambda: sorted(items(recommender.recommend("bob"))) == ["lamp", "stove"])
     rebuild(stack.settings())
-    assert recommender.recommend("bob").generation == 1
+    wait_until(lambda: recommender.recommend("bob").generation == 1)
 
 
 def test_it_notices_a_redis_that_was_emptied_and_filled_again(stack, store, recommender):
@@ -48,6 +42,7 @@ def test_it_notices_a_redis_that_was_emptied_and_filled_again(stack, store, reco
         store.client.flushall()
         learn(store, clicks("ann", item))
         assert rebuild(stack.settings()).number == 1
+        recommender.refresh()
         assert items(recommender.recommend("bob")) == [item]
 
 

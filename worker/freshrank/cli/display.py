@@ -67,7 +67,7 @@ def print_ranking(ranking: "Ranking") -> None:
         causes = ", ".join(plain(ranking.titles.get(cause, cause)) for cause in ranking.because.get(item, ()))
         print(f"{place:3}  {score:7.3f}  {label(item)}" + (f"  (because of {causes})" if causes else ""))
     if not ranking:
-        print("No items.")
+        print("Nothing to recommend.")
     print_origin(ranking)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from threading import Event as Flag
-from threading import Thread
+from threading import Lock, Thread
 
 import numpy as np
 from redis import RedisError
@@ -25,8 +25,8 @@ class Follower:
         # Load the thread's one kernel here: a fork while it holds numba's lock would hang the child.
         count_all(self.replica.items.tables, np.zeros(0, np.int64))
         self.in_touch = True  # while false, lookups leave Redis alone
-        self._stop = Flag()
-        Thread(target=self._run, args=[store], name="freshrank-follower", daemon=True).start()
+        self._stop, self._following = Flag(), Lock()
+        Thread(target=self._run, name="freshrank-follower", daemon=True).start()
 
     def lose_touch(self, error: Exception) -> None:
         if self.in_touch:
@@ -36,13 +36,17 @@ class Follower:
     def close(self) -> None:
         self._stop.set()
 
-    def _run(self, store: Store) -> None:
-        while not self._stop.wait(FOLLOW_SECONDS):
+    def catch_up(self) -> None:
+        with self._following:
             try:
                 try:
                     self.replica.follow()
                 except Stale:
-                    self.replica = Replica.load(store)  # lookups use the old tables meanwhile
+                    self.replica = Replica.load(self.replica.store)  # lookups use the old tables meanwhile
                 self.in_touch = True
             except (RedisError, FreshrankError) as error:
                 self.lose_touch(error)
+
+    def _run(self) -> None:
+        while not self._stop.wait(FOLLOW_SECONDS):
+            self.catch_up()

@@ -29,6 +29,9 @@ class PerProcess(Generic[T]):
                     self._made[process] = self._make()
         return self._made[process]
 
+    def peek(self) -> T | None:
+        return self._made.get(os.getpid())
+
     def close(self) -> None:
         if made := self._made.pop(os.getpid(), None):
             made.close()

@@ -83,11 +83,18 @@ class Recommender(Lookups):
         with self.store.reaching():
             self.store.check_format()
             catalogue.update(self.store, list(products))
+        self.refresh()
 
     def set_repeatable(self, categories: Iterable[str]) -> None:
         with self.store.reaching():
             self.store.check_format()
             catalogue.set_repeatable(self.store, as_ids(categories, "categories", MAX_IDS))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in changes to the items now. A thread does so twenty times a second anyway."""
+        if follower := self._follower.peek():
+            follower.catch_up()
 
     def close(self) -> None:
         """Stop the background threads. Dropping the last reference does so too."""

@@ -67,8 +67,8 @@ def unpack(store: Store, items: Items, blobs: Mapping[str, bytes]) -> Model:
     with items.lock:
         appraise_all(items.tables, users.rows, entries)
 
-    # Vectors of another generation are left behind unread: even their length may differ.
-    current = {row: record for row, record in enumerate(records) if record.generation == items.generation}
+    # Vectors of another generation are left behind unread.
+    current = {row: record for row, record in enumerate(records) if _fits(record, items)}
     users.rows["folded"][list(current)] = True
     _set_vectors(users.rows, ("p",), {row: r.p for row, r in current.items() if r.p})
     _set_vectors(
@@ -133,6 +133,16 @@ def events_of(store: Store, user: str, blob: bytes) -> list[Event]:
         Event(user, item, kind, None if isnan(rating) else rating, ts, id_of.get(key))
         for item, kind, rating, ts, key in zip(*columns, strict=True)
     ]
+
+
+def _fits(record: Record, items: Items) -> bool:
+    # By length too: a reader may not have noticed yet that Redis was emptied and numbers began again.
+    k, rating_k = items.settings.factors, items.settings.rating_factors
+    return (
+        record.generation == items.generation
+        and len(record.p) in (0, HALF.itemsize * k)
+        and len(record.rating_side) in (0, HALF.itemsize * (2 * rating_k + 2))
+    )
 
 
 def _vectors(rows: Array, fields: tuple[str, ...]) -> list[bytes]:
