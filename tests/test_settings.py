@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from freshrank import Event, FreshrankError
-from freshrank.errors import OffScale
+from freshrank.errors import OffScale, UnknownType
 from freshrank.settings import ModelSettings, Settings
 
 
@@ -49,11 +49,13 @@ def test_only_settings_that_were_given_replace_stored_ones():
 
 def test_an_event_needs_a_known_type_and_a_rating_within_the_scale():
     settings = ModelSettings(rating_scale=(1, 5))
-    assert settings.accepts(Event("u", "i", rating=1)) and settings.accepts(Event("u", "i", rating=5))
-    assert not settings.accepts(Event("u", "i", "refund", rating=99))
+    for rating in 1, 5:
+        settings.check(Event("u", "i", rating=rating))
+    with pytest.raises(UnknownType, match="'refund' has no weight"):
+        settings.check(Event("u", "i", "refund", rating=99))
     for rating in 0.5, 5.5, float("nan"):
         with pytest.raises(OffScale, match="outside the scale 1 to 5"):
-            settings.accepts(Event("u", "i", rating=rating))
+            settings.check(Event("u", "i", rating=rating))
 
 
 @pytest.mark.parametrize(

@@ -78,5 +78,5 @@ def test_endless_unknown_types_are_counted_together(store):
 def test_a_list_is_owed_until_it_comes_from_the_record_that_stands(store):
     commit(store, FIRST, SECOND, (5, 9))
     for record, owed in (FIRST, ["ann"]), (SECOND, []), (FIRST, ["ann"]):
-        lists.write(store, {"ann": ["tent"]}, {"ann": record})
+        lists.write(store, {"ann": ["tent"]}, {"ann": record}, catalogue_version=0)
         assert lists.owed(store, 10) == owed
