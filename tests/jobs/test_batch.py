@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshrank.jobs.batch import decode
-from freshrank.settings import ModelSettings
+from freshrank.settings import Settings
+from freshrank.sources.mapping import Mapper
 from freshrank.store.keys import SHARDS, shard_of
 
 ANN, CY = b'{"user": "ann", "item": "a"}', b'{"user": "cy", "item": "a"}'
@@ -17,7 +18,7 @@ def decoded(values, stored=None, timestamp=1_700_000_000_000):
         for offset, value in enumerate(values)
     ]
     offsets = [{"t:0": stored[shard]} if shard in (stored or {}) else {} for shard in range(SHARDS)]
-    return decode({"t:0": messages}, offsets, ModelSettings())
+    return decode({"t:0": messages}, offsets, Mapper(Settings()), Settings())
 
 
 def test_each_shard_skips_what_it_has_already():

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from freshrank.errors import BadEvent
 from freshrank.events import Event
-from freshrank.sources.mapping import MAX_RECORD_SIZE, decode_message
+from freshrank.settings import Settings
+from freshrank.sources.mapping import MAX_RECORD_SIZE, Mapper
 
 FIELDS = Event.__struct_fields__
 json_values = st.recursive(
@@ -15,6 +16,14 @@ json_values = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
     max_leaves=3,
 )
+
+
+PLAIN = Mapper(Settings())
+
+
+def decode_message(value):
+    [event] = PLAIN.from_json(value)
+    return event
 
 
 def message(**fields):
@@ -27,7 +36,7 @@ def message(**fields):
         ({}, Event("u", "i", "click", None, None, None)),
         ({"page": {"tags": [1]}}, Event("u", "i")),
         ({"user": 9223372036854775809, "item": 42.0}, Event("9223372036854775809", "42")),
-        ({"user": "042", "item": " 17850.0 "}, Event("042", "17850")),
+        ({"user": "042", "item": " 17850.0 "}, Event("042", " 17850.0 ")),
         ({"user": "1.000", "item": "1e5"}, Event("1.000", "1e5")),
         ({"rating": "4.5"}, Event("u", "i", "rating", 4.5)),
         ({"rating": 0}, Event("u", "i", "rating", 0)),
@@ -52,12 +61,10 @@ def test_usable_messages(fields, expected):
         (b"[1, 2]", "not a JSON object"),
         (b"u,i", "not valid JSON"),
         (b'{"item": "i"}', "user is missing"),
-        (message(item=" "), "item is empty"),
+        (message(item=""), "item is empty"),
         (message(user=True), "user True is not text"),
         (message(user=["u"]), "is not text"),
         (message(user=1.2e18), "is not text or an integer"),
-        (message(user="1.23457E+18"), "lost digits"),
-        (message(user="9007199254740993.0"), "lost digits"),
         (message(rating=float("nan")), "NaN"),
         (message(rating="nan"), "rating 'nan'"),
         (message(rating=True), "rating True"),

@@ -14,6 +14,7 @@ from freshrank.jobs.schedule import Scheduler
 from freshrank.jobs.tally import Tally
 from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer
+from freshrank.sources.mapping import Mapper
 from freshrank.store import generations, shards, status
 from freshrank.store.keys import SHARDS
 from freshrank.store.replica import Replica
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.mapper = Mapper(settings)
         self.tally = Tally()
         self.store = Store(settings.redis_url, settings.namespace)
         with self.store.reaching():
@@ -85,7 +87,7 @@ class Worker:
 
         backlog = sum(lag for _, lag in self.consumer.progress().values()) > self.settings.batch_size
         if polled:
-            batch = decode(polled, self.offsets, self.rules, self.settings.catalogue_topic)
+            batch = decode(polled, self.offsets, self.mapper, self.rules, self.settings.catalogue_topic)
             model, blobs = ingest(self.replica, batch)
             self.committed(batch)
             if not backlog:  # else they stay owed, and a user who comes again gets one list, not many

@@ -10,7 +10,7 @@ import msgspec
 
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.sources.columns import RATING, check_sample, find_columns, is_header, no_header
-from freshrank.sources.mapping import MAX_RECORD_SIZE, OVERSIZE, decode_json
+from freshrank.sources.mapping import MAX_RECORD_SIZE, OVERSIZE, decode_json, id_in_cell
 
 Lines = Iterator[tuple[int, str]]
 Rows = Iterator[tuple[int, Sequence[object] | BadEvent]]
@@ -79,10 +79,15 @@ def csv_rows(lines: Lines) -> Rows:
             raise _unclosed_quote(number)
         if values is None:
             yield number, BadEvent(f"the header has {width} columns, but this row has {len(cells)}")
-        elif _NO_VALUE.isdisjoint(values):
-            yield number, values
-        else:
-            yield number, _without_placeholders(values)
+            continue
+        row = list(values) if _NO_VALUE.isdisjoint(values) else _without_placeholders(values)
+        try:
+            for place, field in (0, "user"), (1, "item"), (5, "id"):
+                if isinstance(cell := row[place], str):
+                    row[place] = id_in_cell(cell, field)
+            yield number, row
+        except BadEvent as error:
+            yield number, error
 
 
 def _without_placeholders(values: Sequence[object]) -> list[object]:

@@ -3,12 +3,13 @@
 import re
 from math import isfinite
 from reprlib import repr as brief
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from freshrank.errors import BadEvent
 from freshrank.events import Event, as_id
+from freshrank.settings import Settings
 from freshrank.sources.times import as_time
 
 MAX_RECORD_SIZE = 2**20
@@ -34,16 +35,26 @@ class _Message(msgspec.Struct, gc=False):
 _MESSAGE = msgspec.json.Decoder(_Message)
 
 
-def decode_message(value: bytes | None) -> Event:
-    """The event in a JSON message. Whatever the bytes, the only error is `BadEvent`.
+class Mapper:
+    """Turns records into events. Whatever the record, the only error is `BadEvent`.
 
-    >>> decode_message(b'{"user": 42, "item": "i9", "rating": "4", "ts": 1700000000000}')
-    Event(user='42', item='i9', type='rating', rating=4.0, ts=1700000000.0, id=None)
+    One record may hold many events, or rightly none.
+
+    >>> Mapper(Settings()).from_json(b'{"user": 42, "item": "i9", "rating": "4", "ts": 1700000000000}')
+    [Event(user='42', item='i9', type='rating', rating=4.0, ts=1700000000.0, id=None)]
     """
-    if value is None:
-        raise BadEvent("the value is null (a tombstone)")
-    raw = decode_json(value, _MESSAGE)
-    return to_event(raw.user, raw.item, raw.type, raw.rating, raw.ts, raw.id)
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def from_json(self, value: bytes | None, topic: str | None = None) -> list[Event]:
+        if value is None:
+            raise BadEvent("the value is null (a tombstone)")
+        raw = decode_json(value, _MESSAGE)
+        return [to_event(raw.user, raw.item, raw.type, raw.rating, raw.ts, raw.id)]
+
+    def from_record(self, record: dict[str, Any], topic: str | None = None) -> list[Event]:
+        return [to_event(*map(record.get, Event.__struct_fields__))]
 
 
 def to_event(user: object, item: object, kind: object, rating: object, ts: object, id: object) -> Event:
@@ -54,7 +65,7 @@ def to_event(user: object, item: object, kind: object, rating: object, ts: objec
         "" if kind is None else _as_type(kind),
         None if rating is None or rating == "" else _as_rating(rating),
         as_time(ts),
-        None if id is None else _as_id(id, "id") or None,
+        None if id is None or id == "" else _as_id(id, "id"),
     )
 
 
@@ -84,19 +95,19 @@ def _diagnose(value: bytes, error: str) -> str:
     return f"not valid JSON: {error}"
 
 
+def id_in_cell(text: str, field: str) -> str:
+    """A CSV cell has no type, so 42.0 there is taken for the 42 that a float column has saved."""
+    number = None if text.isalnum() else _SAVED_AS_FLOAT.fullmatch(text)
+    if number is None:
+        return text
+    if number[1] is None or abs(float(number[1])) >= 2**53:
+        raise BadEvent(f"{field} {text:.40} was saved as a float and may have lost digits: save ids as text")
+    return number[1]
+
+
 def _as_id(value: object, field: str) -> str:
     if type(value) is str:
-        if value.isalnum():
-            return value
-        text = value.strip()
-        number = _SAVED_AS_FLOAT.fullmatch(text)
-        if number is None:
-            return text
-        if number[1] is None or abs(float(number[1])) >= 2**53:
-            raise BadEvent(
-                f"{field} {text:.40} was saved as a float and may have lost digits: save ids as text"
-            )
-        return number[1]
+        return value
     if type(value) is int:
         return str(value)
     if isinstance(value, list | dict):

@@ -17,7 +17,7 @@ from freshrank.products import Product
 from freshrank.serving.http import schemas
 from freshrank.serving.http.guard import Refused
 from freshrank.serving.recommender import Recommender
-from freshrank.sources.mapping import decode_json, decode_message
+from freshrank.sources.mapping import Mapper, decode_json
 from freshrank.store.status import read_status
 
 _encode = msgspec.json.Encoder().encode
@@ -28,6 +28,8 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def add_api(app: FastAPI, recommender: Recommender) -> None:
+    mapper = Mapper(recommender.settings)
+
     @app.get("/v1/recommendations", response_model=schemas.Ranking)
     async def recommend(query: Annotated[schemas.ListQuery, Query()]) -> Response:
         """The best items for a user, or for an anonymous visitor by what they have just seen."""
@@ -78,7 +80,7 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
         """Produce one event, or an array of them, to Kafka. The answer comes once the broker has them all."""
         body = await request.body()
         return json_response(
-            {"count": await run_in_threadpool(lambda: recommender.send(_events(body, recommender)))}
+            {"count": await run_in_threadpool(lambda: recommender.send(_events(body, mapper, recommender)))}
         )
 
     @app.post("/v1/merge", response_model=schemas.Done)
@@ -123,18 +125,19 @@ _EVENTS_BODY = {
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-def _events(body: bytes, recommender: Recommender) -> list[Event]:
+def _events(body: bytes, mapper: Mapper, recommender: Recommender) -> list[Event]:
     """Read as the worker would read them from Kafka."""
     if not body.lstrip().startswith(b"["):
-        return [decode_message(body)]
+        return mapper.from_json(body)
     messages, rules = decode_json(body, _ARRAY), recommender.rules
     if len(messages) > schemas.MAX_BATCH:
         raise Refused(422, f"more than {schemas.MAX_BATCH:,} events", "body")
     events = []
     for place, message in enumerate(messages):
         try:
-            events.append(decode_message(bytes(message)))
-            rules.check(events[-1])
+            for event in mapper.from_json(bytes(message)):
+                rules.check(event)
+                events.append(event)
         except BadEvent as error:
             raise Refused(422, str(error), "body", place) from None
     return events
