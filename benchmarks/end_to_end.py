@@ -17,16 +17,13 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from stack import FRESHRANK, local_stack
+
 from freshrank import Recommender
-from freshrank.local.broker import KAFKA_OPTIONS, local_broker
-from freshrank.local.redis import local_redis
-from freshrank.model.warmup import warm_up
 from freshrank.sources.files import EventFile
 from freshrank.store import generations
 from freshrank.store.status import read_status
-from freshrank.store.store import Store
 
-FRESHRANK = [sys.executable, "-m", "freshrank"]
 PARTITIONS = 16
 
 
@@ -38,21 +35,13 @@ def main():
     expected = defaultdict(list)
     for _, event in EventFile(args.file):
         expected[event.user].append(event)
-    warm_up()
 
-    with local_redis() as redis, local_broker() as broker:
-        broker.create_topic("events", PARTITIONS)
-        os.environ.update(
-            FRESHRANK_REDIS_URL=redis.url,
-            FRESHRANK_KAFKA_BOOTSTRAP_SERVERS=broker.bootstrap_servers,
-            FRESHRANK_KAFKA_OPTIONS=json.dumps(KAFKA_OPTIONS),
-        )
+    with local_stack(PARTITIONS) as store:
         subprocess.run([*FRESHRANK, "replay", args.file], check=True)
-        store = Store(redis.url, "freshrank")
         empty = store.client.info("memory")["used_memory"]
         consume(store, sum(map(len, expected.values())), kill=not args.no_kill)
         report_memory(store, empty, len(expected))
-        return check(store, Recommender(redis.url), expected)
+        return check(store, Recommender(), expected)
 
 
 def consume(store, total, kill):
