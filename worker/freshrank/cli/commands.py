@@ -1,5 +1,6 @@
 """The commands."""
 
+import gc
 import logging
 import signal
 import threading
@@ -58,6 +59,7 @@ def run(settings: "Settings") -> None:
     from freshrank.jobs.worker import Worker
 
     display.start_logging(logging.INFO)
+    gc.freeze()  # else each full collection walks numba's objects
     Worker(settings).run(stop)
 
 

@@ -1,5 +1,6 @@
 """`Recommender`'s methods as commands, and the server."""
 
+import gc
 import logging
 import signal
 import sys
@@ -225,4 +226,5 @@ def serve(
     display.start_logging(logging.WARNING)
     server = Server(settings, host, port)
     print(f"The dashboard is at {server.url}/ and the API's docs at {server.url}/docs", flush=True)
+    gc.freeze()  # else each full collection walks numba's objects, and requests wait for it
     server.run()

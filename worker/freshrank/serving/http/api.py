@@ -8,7 +8,7 @@ they block; routes that may take long are not.
 from typing import Annotated
 
 import msgspec
-from fastapi import Body, FastAPI, Query, Request, Response
+from fastapi import Body, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from freshrank.errors import BadEvent
@@ -16,6 +16,7 @@ from freshrank.events import Event
 from freshrank.products import Product
 from freshrank.serving.http import schemas
 from freshrank.serving.http.guard import Refused
+from freshrank.serving.http.queries import documented, read_query
 from freshrank.serving.recommender import Recommender
 from freshrank.sources.mapping import Mapper, decode_json
 from freshrank.store.status import read_status
@@ -30,9 +31,10 @@ def json_response(value: object, status: int = 200) -> Response:
 def add_api(app: FastAPI, recommender: Recommender) -> None:
     mapper = Mapper(recommender.settings)
 
-    @app.get("/v1/recommendations", response_model=schemas.Ranking)
-    async def recommend(query: Annotated[schemas.ListQuery, Query()]) -> Response:
+    @app.get("/v1/recommendations", **documented(schemas.ListQuery, schemas.Ranking))
+    async def recommend(request: Request) -> Response:
         """The best items for a user, or for an anonymous visitor by what they have just seen."""
+        query = read_query(request, schemas.ListQuery)
         if (query.user is None) == (not query.seen):
             raise Refused(422, "give either user or seen", "query", "user")
         if query.user is None:
@@ -50,24 +52,28 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
         """The candidates in the user's order. Unknown ones come last."""
         return json_response(recommender.rerank(query.user, query.candidates, **query.options()).as_json())
 
-    @app.get("/v1/trending", response_model=schemas.Ranking)
-    async def trending(query: Annotated[schemas.TrendingQuery, Query()]) -> Response:
+    @app.get("/v1/trending", **documented(schemas.TrendingQuery, schemas.Ranking))
+    async def trending(request: Request) -> Response:
         """The list for somebody of whom nothing is known."""
+        query = read_query(request, schemas.TrendingQuery)
         return json_response(recommender.trending(**dict(query)).as_json())
 
-    @app.get("/v1/similar", response_model=schemas.Ranking)
-    async def similar(query: Annotated[schemas.SimilarQuery, Query()]) -> Response:
+    @app.get("/v1/similar", **documented(schemas.SimilarQuery, schemas.Ranking))
+    async def similar(request: Request) -> Response:
         """The items most like this one; none until somebody has liked it."""
+        query = read_query(request, schemas.SimilarQuery)
         return json_response(recommender.similar(**dict(query)).as_json())
 
-    @app.get("/v1/rating", response_model=schemas.Rating)
-    async def predict(query: Annotated[schemas.RatingQuery, Query()]) -> Response:
+    @app.get("/v1/rating", **documented(schemas.RatingQuery, schemas.Rating))
+    async def predict(request: Request) -> Response:
         """The rating that the user would give."""
+        query = read_query(request, schemas.RatingQuery)
         return json_response(recommender.predict(query.user, query.item).as_json())
 
-    @app.get("/v1/history", response_model=schemas.History)
-    def history(query: Annotated[schemas.UserQuery, Query()]) -> Response:
+    @app.get("/v1/history", **documented(schemas.UserQuery, schemas.History))
+    def history(request: Request) -> Response:
         """The user's stored events, oldest first."""
+        query = read_query(request, schemas.UserQuery)
         events = recommender.history(query.user)
         titles = recommender.titles(event.item for event in events)
         rows = [
