@@ -1,5 +1,6 @@
-# docker compose up                      Kafka, Redis and the worker
+# docker compose up                      Kafka, Redis, the worker, and the API with its dashboard
 # docker compose --profile traffic up    and a simulated shop that sends events
+# docker compose logs api                the dashboard's link, with the API key
 name: freshrank
 
 x-freshrank: &freshrank
@@ -8,7 +9,7 @@ x-freshrank: &freshrank
     dockerfile: deploy/Dockerfile
   init: true
   restart: unless-stopped
-  environment:
+  environment: &environment
     FRESHRANK_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
     FRESHRANK_KAFKA_TOPICS: events
     FRESHRANK_REDIS_URL: redis://redis:6379
@@ -83,6 +84,22 @@ services:
       interval: 30s
       timeout: 20s
       start_period: 30s
+
+  api:
+    <<: *freshrank
+    # A published port needs 0.0.0.0, which other containers can reach too, so there must be a key.
+    # Set FRESHRANK_API_KEY for one that outlasts a restart.
+    command: [freshrank, serve, --host, 0.0.0.0, --port, "8000", --random-key]
+    environment:
+      <<: *environment
+      FRESHRANK_API_KEY: ${FRESHRANK_API_KEY:-}
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      test: [CMD, python, -c, "import sys, urllib.request as r; r.urlopen(sys.argv[1])", "http://127.0.0.1:8000/readyz"]
+      interval: 15s
+      timeout: 5s
+      start_period: 60s
 
   traffic:
     <<: *freshrank

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import secrets
 import signal
 import sys
 from functools import partial
@@ -217,6 +218,9 @@ def serve(
     settings: "Settings",
     host: Annotated[str, typer.Option(help="Any but loopback needs FRESHRANK_API_KEY.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    random_key: Annotated[
+        bool, typer.Option("--random-key", help="If no API key is set, make one up and print it.")
+    ] = False,
 ) -> None:
     """Serve the HTTP API and the dashboard, until SIGTERM or Ctrl-C."""
     for number in signal.SIGTERM, signal.SIGINT:
@@ -224,7 +228,12 @@ def serve(
     from freshrank.serving.http.server import Server
 
     display.start_logging(logging.WARNING)
+    fragment = ""
+    if random_key and not settings.api_key:
+        settings = settings.model_copy(update={"api_key": secrets.token_urlsafe(24)})
+        print(f"Until this server stops, its API key is {settings.api_key}")
+        fragment = f"#key={settings.api_key}"
     server = Server(settings, host, port)
-    print(f"The dashboard is at {server.url}/ and the API's docs at {server.url}/docs", flush=True)
+    print(f"The dashboard is at {server.url}/{fragment} and the API's docs at {server.url}/docs", flush=True)
     gc.freeze()  # else each full collection walks numba's objects, and requests wait for it
     server.run()

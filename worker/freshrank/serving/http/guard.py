@@ -70,7 +70,7 @@ class Guard:
                 host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
             ):
                 raise Refused(403, "without an API key, only loopback hosts are served", "header", "Host")
-        elif path not in OPEN_PATHS:
+        elif path not in OPEN_PATHS and not path.startswith("/page/"):
             given = headers.get(b"x-api-key") or headers.get(b"authorization", b"").partition(b" ")[2]
             if not compare_digest(given, self._key):
                 raise Refused(

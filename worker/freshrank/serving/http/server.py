@@ -1,6 +1,7 @@
 """`freshrank serve`: the application on a socket."""
 
 import socket
+from contextlib import closing
 
 import uvicorn
 
@@ -19,9 +20,10 @@ class Server:
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         if not settings.api_key and not is_loopback(host):
             raise FreshrankError(f"will not listen on {host!r} without an API key: set FRESHRANK_API_KEY")
-        recommender = Recommender.of(settings)
+        self.recommender = recommender = Recommender.of(settings)
         # No request should wait for the tables, or for a kernel to load.
         recommender.recommend("anyone", explain=True)
+        recommender.trending()
         recommender.predict("anyone", "anything")
         recommender.similar("anything")
 
@@ -30,6 +32,7 @@ class Server:
             self._socket = socket.create_server((host, port), family=family, backlog=2048)
         except OSError as error:
             raise FreshrankError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # browsers refuse "any address"
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
             create_app(recommender),
@@ -42,7 +45,8 @@ class Server:
 
     def run(self) -> None:
         """Until `stop` or, on the main thread, SIGTERM or Ctrl-C."""
-        self._uvicorn.run([self._socket])
+        with closing(self.recommender), self._socket:
+            self._uvicorn.run([self._socket])
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
