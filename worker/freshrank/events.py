@@ -47,8 +47,8 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
 def as_id(value: object, field: str) -> str:
     """The text of an id. 42, 42.0 and "42" are one id; "042" is another."""
     if isinstance(value, str):
-        if not value.isascii() and _SURROGATE.search(value):
-            raise BadEvent(f"{field} {value!a:.40} is not valid Unicode")
+        if not value.isascii():
+            check_unicode(value, field)
         if 0 < len(value) <= MAX_ID_LENGTH:
             return value
         raise BadEvent(f"{field} is longer than {MAX_ID_LENGTH} characters" if value else f"{field} is empty")
@@ -62,9 +62,14 @@ def as_id(value: object, field: str) -> str:
     )
 
 
+def check_unicode(text: str, field: str) -> None:
+    if _SURROGATE.search(text):
+        raise BadEvent(f"{field} {text!a:.40} is not valid Unicode")
+
+
 def as_ids(values: Iterable[object], field: str, most: int) -> list[str]:
-    if isinstance(values, str):
-        raise BadEvent(f"{field} must be a list, not one text")
+    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+        raise BadEvent(f"{field} must be a list, not {values!r:.40}")
     ids = [as_id(value, field) for value in values]
     if len(ids) > most:
         raise BadEvent(f"{field} has more than {most:,} entries")

@@ -3,7 +3,7 @@
 import msgspec
 
 from freshrank.errors import BadEvent
-from freshrank.events import as_id, as_ids
+from freshrank.events import as_id, as_ids, check_unicode
 
 MAX_TITLE_LENGTH = 1_000
 MAX_CATEGORIES = 100
@@ -24,8 +24,12 @@ class Product(msgspec.Struct, omit_defaults=True):
 
     def __post_init__(self) -> None:
         self.item = as_id(self.item, "item")
-        if self.title is not None and len(self.title) > MAX_TITLE_LENGTH:
-            raise BadEvent(f"title is longer than {MAX_TITLE_LENGTH:,} characters")
+        if self.title is not None:
+            if not isinstance(self.title, str) or len(self.title) > MAX_TITLE_LENGTH:
+                raise BadEvent(f"title must be text, no longer than {MAX_TITLE_LENGTH:,} characters")
+            check_unicode(self.title, "title")
+        self.available = _as_flag(self.available, "available")
+        self.repeatable = _as_flag(self.repeatable, "repeatable")
         if self.categories is not None:
             self.categories = as_ids(self.categories, "categories", MAX_CATEGORIES)
 
@@ -33,3 +37,10 @@ class Product(msgspec.Struct, omit_defaults=True):
         """The fields that are set, other than `item`."""
         values = ((name, getattr(self, name)) for name in self.__struct_fields__[1:])
         return {name: value for name, value in values if value is not None}
+
+
+def _as_flag(value: object, field: str) -> bool | None:
+    """0 and numpy's False hide an item as False does; "false" must not pass for true."""
+    if value not in (None, True, False):
+        raise BadEvent(f"{field} {value!r:.40} is neither true nor false")
+    return None if value is None else bool(value)

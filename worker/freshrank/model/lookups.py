@@ -211,6 +211,6 @@ def _labelled(answer: A, scope: Scope, personal: bool) -> A:
 
 
 def _empty_lists(count: int, n: int) -> tuple[Array, Array]:
-    if not 0 <= n <= MAX_N:
-        raise BadEvent(f"n must be from 0 to {MAX_N:,}, not {n}")
+    if not isinstance(n, int | np.integer) or not 0 <= n <= MAX_N:
+        raise BadEvent(f"n must be a whole number from 0 to {MAX_N:,}, not {n!r:.40}")
     return np.full((count, n), -1, np.int32), np.zeros((count, n), f32)

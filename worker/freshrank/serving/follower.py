@@ -46,6 +46,10 @@ class Follower:
                 self.in_touch = True
             except (RedisError, FreshrankError) as error:
                 self.lose_touch(error)
+            except Exception as error:  # else the thread would end, and old tables would pass for fresh
+                if self.in_touch:
+                    log.exception("cannot follow the item tables")
+                self.lose_touch(error)
 
     def _run(self) -> None:
         while not self._stop.wait(FOLLOW_SECONDS):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from threading import Lock
+from concurrent.futures import Future
 from typing import Generic, Protocol, TypeVar
 
 
@@ -19,15 +19,22 @@ class PerProcess(Generic[T]):
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
         self._made: dict[int, T] = {}
-        self._locks: dict[int, Lock] = {}  # a lock, too, may have been copied while it was held
+        self._attempts: dict[int, Future[T]] = {}
 
     def get(self) -> T:
+        """Threads share one attempt at making it, so that they do not wait out a failure each in turn."""
         process = os.getpid()
-        if process not in self._made:
-            with self._locks.setdefault(process, Lock()):
-                if process not in self._made:
-                    self._made[process] = self._make()
-        return self._made[process]
+        if made := self._made.get(process):
+            return made
+        ours: Future[T] = Future()
+        attempt = self._attempts.setdefault(process, ours)
+        if attempt is ours:
+            try:
+                ours.set_result(self._made.get(process) or self._made.setdefault(process, self._make()))
+            except BaseException as error:
+                ours.set_exception(error)
+            del self._attempts[process]
+        return attempt.result()
 
     def peek(self) -> T | None:
         return self._made.get(os.getpid())

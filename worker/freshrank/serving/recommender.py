@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from freshrank.sources.kafka import Producer
 
 LOOKUP_SECONDS = 0.5  # a page is better off with trending than with a longer wait for Redis
+OTHER_SECONDS = 5.0  # somebody waits for all the rest, too
 
 
 class Recommender(Lookups):
@@ -43,7 +44,7 @@ class Recommender(Lookups):
 
     def _connect(self, settings: Settings) -> None:
         self.settings = settings
-        self.store = Store(settings.redis_url, settings.namespace)
+        self.store = Store(settings.redis_url, settings.namespace, OTHER_SECONDS)
         self._hasty_store = Store(settings.redis_url, settings.namespace, LOOKUP_SECONDS)
         self._follower = PerProcess(partial(Follower, self.store))
         self._producer = PerProcess(partial(_new_producer, settings))

@@ -5,21 +5,25 @@ A single lookup takes less time than a hand-over to a thread, so those routes ar
 they block; routes that may take long are not.
 """
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import msgspec
 from fastapi import Body, FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
-from freshrank.errors import BadEvent
+from freshrank.errors import BadEvent, Unreachable
 from freshrank.events import Event
 from freshrank.products import Product
 from freshrank.serving.http import schemas
 from freshrank.serving.http.guard import Refused
 from freshrank.serving.http.queries import documented, read_query
 from freshrank.serving.recommender import Recommender
-from freshrank.sources.mapping import Mapper, decode_json
+from freshrank.sources.mapping import Mapper
 from freshrank.store.status import read_status
+
+SENDERS = 64
+SEND_SECONDS = 8  # longer than the producer takes to give up, unless requests queue
 
 _encode = msgspec.json.Encoder().encode
 
@@ -30,6 +34,7 @@ def json_response(value: object, status: int = 200) -> Response:
 
 def add_api(app: FastAPI, recommender: Recommender) -> None:
     mapper = Mapper(recommender.settings)
+    senders = ThreadPoolExecutor(SENDERS)  # an absent broker holds these threads, and not the lookups'
 
     @app.get("/v1/recommendations", **documented(schemas.ListQuery, schemas.Ranking))
     async def recommend(request: Request) -> Response:
@@ -44,6 +49,8 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
     @app.post("/v1/recommendations", response_model=schemas.Rankings)
     def recommend_many(query: schemas.BatchQuery) -> Response:
         """One list for each user, in order."""
+        if len(query.users) * query.n > schemas.MAX_RESULTS:
+            raise Refused(422, f"users times n is over {schemas.MAX_RESULTS:,}", "body", "users")
         rankings = recommender.recommend_many(query.users, query.n, **query.options())
         return json_response({"results": [ranking.as_json() for ranking in rankings]})
 
@@ -85,9 +92,13 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
     async def send(request: Request) -> Response:
         """Produce one event, or an array of them, to Kafka. The answer comes once the broker has them all."""
         body = await request.body()
-        return json_response(
-            {"count": await run_in_threadpool(lambda: recommender.send(_events(body, mapper, recommender)))}
-        )
+        sending = senders.submit(lambda: recommender.send(_events(body, mapper, recommender)))
+        try:
+            return json_response(
+                {"count": await asyncio.wait_for(asyncio.wrap_future(sending), SEND_SECONDS)}
+            )
+        except TimeoutError:
+            raise Unreachable(f"Kafka has not acknowledged within {SEND_SECONDS} seconds") from None
 
     @app.post("/v1/merge", response_model=schemas.Done)
     def merge(query: schemas.Merge) -> Response:
@@ -135,7 +146,10 @@ def _events(body: bytes, mapper: Mapper, recommender: Recommender) -> list[Event
     """Read as the worker would read them from Kafka."""
     if not body.lstrip().startswith(b"["):
         return mapper.from_json(body)
-    messages, rules = decode_json(body, _ARRAY), recommender.rules
+    try:
+        messages, rules = _ARRAY.decode(body), recommender.rules
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Refused(422, f"not valid JSON: {error}", "body") from None
     if len(messages) > schemas.MAX_BATCH:
         raise Refused(422, f"more than {schemas.MAX_BATCH:,} events", "body")
     events = []

@@ -23,7 +23,10 @@ def create_app(recommender: Recommender) -> FastAPI:
         title="freshrank",
         version=version("freshrank"),
         redoc_url=None,
-        responses={status: {"model": schemas.Refusal} for status in ("4XX", 503)},
+        responses={
+            400: {"model": schemas.Refusal, "content": {"text/plain": {}}},  # uvicorn's, for a URL over 64 KB
+            **{status: {"model": schemas.Refusal} for status in ("4XX", 503)},
+        },
         exception_handlers=dict.fromkeys(
             (Refused, RequestValidationError, HTTPException, FreshrankError), _answer_error
         ),

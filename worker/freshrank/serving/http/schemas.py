@@ -10,6 +10,7 @@ from freshrank.products import MAX_CATEGORIES, MAX_TITLE_LENGTH
 
 MAX_N = 1_000
 MAX_BATCH = 1_000  # users, events or products in one request
+MAX_RESULTS = 20_000  # in one answer: other lookups wait while a batch is scored
 
 Id = Annotated[
     str, Field(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(lambda value: as_id(value, "it"))
