@@ -118,6 +118,10 @@ def started(env, *arguments):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+def items(ranking):
+    return [result.item for result in ranking]
+
+
 def stored_list(store, user):
     return json.loads(store.client.get(f"{store.namespace}:top:{user}") or "null")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sysconfig
@@ -9,6 +10,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import pytest
 import redis
 
@@ -38,7 +40,7 @@ def test_ports_are_open_to_this_machine_only(services):
     assert {port.get("host_ip") for port in ports} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("name", ["worker", "traffic"])
+@pytest.mark.parametrize("name", ["worker", "api", "traffic"])
 def test_our_services_name_the_servers_and_the_topic_of_the_file(services, name):
     """These are the values that the next test swaps."""
     environment = services[name]["environment"]
@@ -49,14 +51,21 @@ def test_our_services_name_the_servers_and_the_topic_of_the_file(services, name)
     assert environment["FRESHRANK_REDIS_URL"] == f"redis://redis:{services['redis']['ports'][0]['target']}"
 
 
-def test_traffic_reaches_redis_through_the_worker(services, stack, tmp_path):
+def test_the_api_listens_where_its_port_and_its_health_check_lead(services):
+    command, [port] = services["api"]["command"], services["api"]["ports"]
+    assert command[command.index("--host") + 1] == "0.0.0.0"
+    assert command[command.index("--port") + 1] == str(port["target"])
+    assert services["api"]["healthcheck"]["test"][-1] == f"http://127.0.0.1:{port['target']}/readyz"
+
+
+def test_traffic_reaches_redis_through_the_worker_and_comes_out_of_the_api(services, stack, tmp_path):
     swapped = stack.env(stack.create_topic())
     swapped["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
     @contextmanager
-    def start(service, command):
+    def start(service, command, **options):
         environment = {**services[service]["environment"], **swapped}
-        with subprocess.Popen(command, env=environment, cwd=tmp_path) as process:
+        with subprocess.Popen(command, env=environment, cwd=tmp_path, **options) as process:
             try:
                 yield process
             finally:
@@ -78,6 +87,18 @@ def test_traffic_reaches_redis_through_the_worker(services, stack, tmp_path):
         assert form == "CMD"
         with start("worker", health_check) as check:
             assert check.wait(PATIENCE) == 0
+
+        on_loopback = [*services["api"]["command"], "--host", "127.0.0.1", "--port", "0"]
+        with start("api", on_loopback, stdout=subprocess.PIPE, text=True) as api:
+            url, key = re.search(
+                r"(http\S+)/#key=(\S+)", api.stdout.readline() + api.stdout.readline()
+            ).groups()
+            assert httpx.get(f"{url}/v1/trending").status_code == 401
+            assert httpx.get(f"{url}/v1/trending", headers={"X-API-Key": key}).json()["items"]
+            with start("api", [*services["api"]["healthcheck"]["test"][1:-1], f"{url}/readyz"]) as check:
+                assert check.wait(PATIENCE) == 0
+            api.send_signal(signal.SIGTERM)
+            assert api.wait(PATIENCE) == 0
 
         assert traffic.poll() is None
         worker.send_signal(signal.SIGTERM)

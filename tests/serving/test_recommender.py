@@ -1,3 +1,4 @@
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,11 +7,7 @@ from freshrank import Event, FreshrankError, Model, Recommender
 from freshrank.errors import Unreachable
 from freshrank.jobs.rebuild import rebuild
 from freshrank.local.redis import free_port
-from harness import clicks, learn, shop, wait_until
-
-
-def items(ranking):
-    return [result.item for result in ranking]
+from harness import PATIENCE, clicks, items, learn, shop, wait_until
 
 
 def test_its_answers_are_the_models(store, recommender):
@@ -58,6 +55,8 @@ def test_lookups_write_nothing(store, recommender):
     recommender.recommend("stranger")
     recommender.predict("stranger", "unknown")
     recommender.similar("unknown")
+    recommender.recommend_from(["unknown", "tent"], exclude=["other"], categories=["none"], explain=True)
+    recommender.rerank("stranger", ["unknown"])
     assert store.client.info("persistence")["rdb_changes_since_last_save"] == before
     assert items(recommender.recommend("stranger")) == ["tent"]
 
@@ -79,6 +78,30 @@ def test_threads_share_it_while_the_catalogue_grows(stack, store, recommender):
             learn(store, clicks(number, *range(100 * number, 100 * number + 100)))
     for lookup in lookups:
         assert len(set(items(lookup.result())) - set(map(str, range(10)))) == 10
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_in_the_middle_of_a_lookup_follows_and_sends(stack, store, topic):
+    recommender = Recommender.of(stack.settings(topic))
+    learn(store, clicks("ann", "tent"))
+    recommender.send(Event("ann", "lamp"))
+
+    def child():
+        assert items(recommender.recommend("bob")) == ["tent"]
+        learn(store, clicks("ann", "stove"))
+        wait_until(lambda: "stove" in items(recommender.recommend("bob")))
+        assert recommender.send(Event("bob", "tent")) == 1
+
+    process, lock = multiprocessing.get_context("fork").Process(target=child), recommender._scope().items.lock
+    with ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(lock.acquire).result()
+        process.start()
+        other_thread.submit(lock.release).result()
+    process.join(PATIENCE)
+    process.kill()
+    assert process.exitcode == 0
+    wait_until(lambda: "stove" in items(recommender.recommend("bob")))
+    assert recommender.send(Event("ann", "lamp")) == 1
 
 
 @pytest.mark.parametrize(("user", "n"), [("", 10), (None, 10), ("caf\udce9", 10), ("ann", -1)])
