@@ -27,7 +27,7 @@ COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-vers
 
 lock: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	$(COMPILE) --extra demo --group dev -o requirements/dev.txt
+	$(COMPILE) --extra avro --extra demo --group dev -o requirements/dev.txt
 	$(COMPILE) --extra demo -c requirements/dev.txt -o requirements/demo.txt
 	$(COMPILE) -c requirements/dev.txt -o requirements/runtime.txt
 

@@ -138,6 +138,13 @@ def send(stack):
         yield send
 
 
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    from gateway import make_certificates
+
+    return make_certificates(tmp_path_factory.mktemp("certificates"))
+
+
 @pytest.fixture
 def redis_url(redis_server):
     """The address of an empty Redis."""

@@ -61,7 +61,8 @@ def test_a_rebuild_ends_with_its_worker(stack, store, topic, ending):
 @pytest.mark.parametrize("server", ["Redis", "Kafka"])
 def test_a_server_out_of_reach_is_one_line_without_the_password(stack, store, server):
     address = f"127.0.0.1:{free_port()}"
-    options = json.dumps({"bootstrap_timeout_ms": 100, "sasl_plain_password": "hunter2"})
+    login = {"sasl_mechanism": "PLAIN", "sasl_plain_username": "me", "sasl_plain_password": "hunter2"}
+    options = json.dumps(login | {"bootstrap_timeout_ms": 100, "security_protocol": "SASL_SSL"})
     flags = {
         "Redis": ["--redis-url", f"redis://:hunter2@{address}"],
         "Kafka": ["--kafka-bootstrap-servers", address, "--kafka-options", options],

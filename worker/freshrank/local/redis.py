@@ -36,14 +36,14 @@ class LocalRedis:
 
 
 @contextmanager
-def local_redis() -> Iterator[LocalRedis]:
+def local_redis(*extra_options: str) -> Iterator[LocalRedis]:
     """An empty Redis on a free loopback port. It saves nothing, and ends with the block or this process."""
     program, port = find_redis_server(), free_port()
     options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--maxmemory-policy", "noeviction"]
     with (
         TemporaryDirectory(prefix="freshrank-redis-") as folder,
         subprocess.Popen(
-            ["/bin/sh", "-c", UNTIL_STDIN_CLOSES, "sh", program, *options],
+            ["/bin/sh", "-c", UNTIL_STDIN_CLOSES, "sh", program, *options, *extra_options],
             cwd=folder,  # Redis would load a dump.rdb that it found in ours
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -2,33 +2,23 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import closing, contextmanager, suppress
-from threading import Thread
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from typing import Any, Protocol
 
 import msgspec
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import (
-    InvalidRequestError,
-    KafkaConnectionError,
-    KafkaError,
-    KafkaTimeoutError,
-    OffsetOutOfRangeError,
-)
+from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition
+from kafka.errors import InvalidRequestError, KafkaError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
-from freshrank.errors import FreshrankError, Unreachable
+from freshrank.errors import FreshrankError
 from freshrank.events import Event
 from freshrank.settings import Settings
+from freshrank.sources.kafka_link import BOOTSTRAP_MS, CLOSE_MS, Link
 
-BOOTSTRAP_MS = 10_000
 JOIN_POLL_MS = 450  # a join that ends between two polls is lost, and brokers end them on round times
-CLOSE_MS = 3_000
 MOST_UNSENT = 20_000  # the producer's own buffer has no bound
 
-CLIENT_DEFAULTS = {"client_id": "freshrank", "bootstrap_timeout_ms": BOOTSTRAP_MS, "metrics_enabled": False}
 CONSUMER_DEFAULTS = {
     "allow_auto_create_topics": False,
     "isolation_level": "read_committed",
@@ -75,31 +65,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             **settings.kafka_options,
             **CONSUMER_MUSTS,
         }
-        with _reaching(settings):
-            self._kafka = _client(KafkaConsumer, settings, options)
-            self._kafka.bootstrap(self._kafka.config["bootstrap_timeout_ms"])
-        with _reaching(settings, " by its advertised listeners: check those, and the security options"):
-            topics = self._topics()
+        self._link = Link(settings)
+        self._kafka, topics = self._link.open_consumer(options)
         self.needs_seek = True
         wanted = {*settings.kafka_topics, *filter(None, [settings.catalogue_topic])}
         for topic in wanted - topics:
             log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
-        # kafka-python 3.0 does not pass this option on, and would create a misspelt topic.
-        self._kafka._cluster.config["allow_auto_create_topics"] = options["allow_auto_create_topics"]
         self._kafka.subscribe(sorted(wanted), listener=self)
-
-    def _topics(self) -> set[str]:
-        """kafka-python's `topics` waits for ever if only the bootstrap address answers."""
-        answer: Future[set[str]] = Future()
-
-        def ask() -> None:
-            try:
-                answer.set_result(self._kafka.topics())
-            except KafkaError as error:
-                answer.set_exception(error)
-
-        Thread(target=ask, daemon=True).start()
-        return answer.result(self._kafka.config["bootstrap_timeout_ms"] / 1000)
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         """Nothing to save: a batch in flight commits or is refused by Redis, whoever owns it by then."""
@@ -132,7 +104,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             ) from None
         except KafkaError as error:
             if not error.retriable:
-                raise FreshrankError(f"Kafka refused: {error}") from None
+                raise self._link.refusal(error) from None
             log.warning("Kafka: %s; trying again", error)
             self.needs_seek = True
             return {}
@@ -179,14 +151,14 @@ class Producer:
     def __init__(self, settings: Settings, hasty: bool = False) -> None:
         self._settings = settings
         options = PRODUCER_DEFAULTS | (HASTY if hasty else {}) | settings.kafka_options
-        with _reaching(settings):
-            self._kafka = _client(KafkaProducer, settings, options)
+        self._link = Link(settings)
+        self._kafka = self._link.open(KafkaProducer, options)
 
     def send(self, events: Iterable[Event]) -> int:
         """Returns how many there were, once the broker has acknowledged them all."""
         topic, unacknowledged, sent = self._settings.kafka_topics[0], deque[Any](), 0
         patience = self._kafka.config["delivery_timeout_ms"] / 1000 + 1
-        with _reaching(self._settings, f", or it has no topic {topic!r}"):
+        with self._link.reaching(f", or it has no topic {topic!r}"):
             for event in events:
                 unacknowledged.append(self._kafka.send(topic, _encode(event), event.user.encode()))
                 sent += 1
@@ -203,33 +175,6 @@ class Producer:
 def produce(settings: Settings, events: Iterable[Event]) -> int:
     with closing(Producer(settings)) as producer:
         return producer.send(events)
-
-
-def _client(kind: Any, settings: Settings, options: Mapping[str, Any]) -> Any:
-    if unknown := options.keys() - KafkaConsumer.DEFAULT_CONFIG.keys() - KafkaProducer.DEFAULT_CONFIG.keys():
-        raise FreshrankError(f"bad setting kafka_options: kafka-python has no {', '.join(sorted(unknown))}")
-    config = {"bootstrap_servers": settings.kafka_bootstrap_servers, **CLIENT_DEFAULTS, **options}
-    if isinstance(version := config.get("api_version"), list):
-        config["api_version"] = tuple(version)
-    try:
-        # One set of options serves both clients, and each refuses the other's.
-        return kind(**{name: value for name, value in config.items() if name in kind.DEFAULT_CONFIG})
-    except (ValueError, TypeError, OSError) as error:
-        raise FreshrankError(f"cannot set up a client for Kafka at {_address(settings)}: {error}") from None
-
-
-@contextmanager
-def _reaching(settings: Settings, or_else: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (KafkaTimeoutError, KafkaConnectionError, TimeoutError):
-        raise Unreachable(f"cannot reach Kafka at {_address(settings)}{or_else}") from None
-    except KafkaError as error:
-        raise FreshrankError(f"Kafka at {_address(settings)} refused: {error}") from None
-
-
-def _address(settings: Settings) -> str:
-    return ",".join(server.rpartition("@")[2] for server in settings.kafka_bootstrap_servers)
 
 
 def _name(partition: TopicPartition) -> str:
