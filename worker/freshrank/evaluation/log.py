@@ -1,0 +1,119 @@
+"""A file's events in the order of their replay, and what had to be assumed to find that order."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import groupby
+from math import nan
+from operator import attrgetter
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from freshrank.events import Event
+from freshrank.model.items import key_of
+from freshrank.model.jit import Array, f32
+from freshrank.settings import ModelSettings
+from freshrank.sources.files import EventFile
+from freshrank.sources.survey import Skipped, survey, usable_events
+
+Progress = Callable[[str, float | None], None]
+
+DAY = 86_400
+TICK = 1e-3  # seconds between rows that have no times: to the model, as after an import, one visit
+
+
+class Log:
+    """Events and their columns, by position. Users and items are numbered as they first appear.
+
+    A basket is what one user did at one time.
+    """
+
+    def __init__(self, events: Iterable[Event], settings: ModelSettings) -> None:
+        self.settings = settings
+        self.skipped: list[Skipped] = []
+        self.events = events = _without_copies(events)
+        self.timed = len({event.ts for event in events} - {None}) > 1
+        self.assumptions = _order_by_time(events) if self.timed else _invent_times(events)
+
+        user_numbers, self.user = _numbered(event.user for event in events)
+        self.item_numbers, self.item = _numbered(event.item for event in events)
+        self.user_names, self.item_names = list(user_numbers), list(self.item_numbers)
+        self.ts = np.array([event.ts for event in events])
+        self.rating = np.array([nan if event.rating is None else event.rating for event in events])
+        low = self.rating.astype(f32) < f32(sum(settings.rating_scale) / 2)
+        self.weight = np.array([settings.type_weights[event.type] for event in events]) * ~low
+
+        opens = (np.diff(self.user, prepend=-1) != 0) | (np.diff(self.ts, prepend=nan) != 0)
+        self.basket = np.flatnonzero(opens)[np.cumsum(opens) - 1]  # the position of its first event
+
+        # A find is a user's first meeting with an item, unless the same basket rates it low.
+        pairs = self.user * len(self.item_names) + self.item
+        _, firsts, pair = np.unique(pairs, return_index=True, return_inverse=True)
+        new = self.basket == self.basket[firsts[pair]]
+        liked = np.setdiff1d(pair[new & (self.weight > 0)], pair[new & low])
+        self.is_find = np.zeros(len(events), bool)
+        self.is_find[firsts[liked]] = True
+
+        self._by_user = np.argsort(self.user, kind="stable")
+        self._user_starts = np.r_[0, np.cumsum(np.bincount(self.user))]
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def history(self, user: int, before: int) -> Array:
+        """The positions of a user's events."""
+        positions = self._by_user[self._user_starts[user] : self._user_starts[user + 1]]
+        return positions[: positions.searchsorted(before)]
+
+
+def read_log(path: Path, settings: ModelSettings, progress: Progress) -> Log:
+    file = EventFile(path)
+    found = survey(file, settings, partial(progress, "Checking"))
+    log = Log(usable_events(file, settings, partial(progress, "Reading")), settings)
+    log.skipped = found.skipped
+    return log
+
+
+def _without_copies(events: Iterable[Event]) -> list[Event]:
+    distinct: dict[object, Event] = {}
+    for row, event in enumerate(events):
+        distinct.setdefault((event.user, event.id) if event.id else row, event)
+    return list(distinct.values())
+
+
+def _order_by_time(events: list[Event]) -> list[str]:
+    untimed = sum(event.ts is None for event in events)
+    last = next(event.ts for event in events if event.ts is not None)
+    for event in events:
+        event.ts = last = last if event.ts is None else event.ts
+    times = np.array([event.ts for event in events])
+    # Files often break ties by item id, which a model of sequences would learn. Hashes shuffle them.
+    events.sort(key=lambda e: (e.ts, key_of(f"{e.ts} {e.user}"), key_of(f"{e.ts} {e.user} {e.item}")))
+    assumptions = {
+        f"{untimed:,} rows have no time, and were given that of the row above.": untimed,
+        "The rows are out of time order, and were sorted.": (np.diff(times) < 0).any(),
+        # Midnight in any zone, summer or winter.
+        "Times are whole days: a user's day is one basket, and a day's users come in random order.": (
+            len(np.unique(times % DAY)) <= 2 and np.diff(np.unique(times)).min() >= DAY - 3600
+        ),
+    }
+    return [text for text, applies in assumptions.items() if applies]
+
+
+def _invent_times(events: list[Event]) -> list[str]:
+    order = "taken to be oldest first. If they are not, these figures mislead"
+    for field in "user", "item":
+        runs = [name for name, _ in groupby(events, attrgetter(field))]
+        if len(runs) == len(set(runs)):
+            order = f"shuffled, as they are grouped by {field}. Trends and sequences cannot show"
+            Random(0).shuffle(events)
+            break
+    for position, event in enumerate(events):
+        event.ts = position * TICK
+    return [f"No times tell the rows apart, so they were {order}."]
+
+
+def _numbered(names: Iterable[str]) -> tuple[dict[str, int], Array]:
+    numbers: dict[str, int] = {}
+    return numbers, np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
