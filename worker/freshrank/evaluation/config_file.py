@@ -1,0 +1,41 @@
+"""Writing settings into a freshrank.toml, with its comments and other settings left as they are."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from freshrank.errors import FreshrankError
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make a fault in reading or writing a file one line."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def read_config(path: Path) -> tomlkit.TOMLDocument:
+    with naming(path):
+        return tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else "")
+
+
+def update_config(path: Path, values: dict[str, Any], where_missing: dict[str, Any]) -> None:
+    document = read_config(path)
+    for name, value in (where_missing | values).items():
+        if name not in document or (name in values and document[name] != value):
+            document[name] = value
+    # Written beside it and swapped in, so that a full disk cannot cost the old one.
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.new")
+    with naming(path):
+        draft.touch()
+        if target.exists():
+            shutil.copymode(target, draft)  # it may hold passwords
+        draft.write_bytes(document.as_string().encode())
+        draft.replace(target)

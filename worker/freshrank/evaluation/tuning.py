@@ -1,0 +1,120 @@
+"""`freshrank tune`: search on one period, and report on a later one that the search never saw."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from freshrank.errors import FreshrankError
+from freshrank.evaluation.contenders import Contender, Freshrank, RatingHead
+from freshrank.evaluation.log import Log, Progress
+from freshrank.evaluation.metrics import RISK, Estimate, estimate
+from freshrank.evaluation.replay import JUDGED, Exam, ListExam, rating_exams
+from freshrank.model.jit import Array
+from freshrank.settings import ModelSettings
+from freshrank.sources.survey import Skipped
+
+VALIDATION = range(60, 80, 5)
+
+# The factor by which one step moves each setting. k is last, as each new one compiles the kernels again.
+LIST_STEPS = {"learning_rate": 2, "l2": 3, "user_learning_rate": 3, "als_alpha": 3, "als_l2": 4, "factors": 2}
+RATING_STEPS = {"rating_learning_rate": 2, "rating_l2": 2, "rating_factors": 2}
+
+Values = dict[str, Any]
+
+
+@dataclass
+class Search:
+    metric: str
+    trials: int
+    before: Values
+    best: Values
+    validation_gain: Estimate  # above zero if `best` is better; its margin allows for the number of trials
+    chosen: Values  # `best` if that gain is beyond noise, else `before`
+    test_before: Estimate
+    test_chosen: Estimate
+    test_gain: Estimate
+
+
+@dataclass
+class Tuning:
+    n: int
+    budget: int
+    skipped: list[Skipped]
+    notes: list[str]
+    searches: list[Search]  # for lists, then for ratings if there are any
+
+
+def tune(log: Log, n: int, budget: int, threads: int, progress: Progress) -> Tuning:
+    validation, test = ListExam(log, VALIDATION, n), ListExam(log, JUDGED, n)
+    validation.check_size()
+    test.check_size()
+    lister, rater = partial(Freshrank, log, threads), partial(RatingHead, log, threads)
+    searches = [_search(validation, test, lister, LIST_STEPS, budget, partial(progress, "Lists"))]
+    exams, notes = rating_exams(log, VALIDATION, JUDGED)
+    if exams:
+        searches.append(
+            _search(exams[0], exams[1], rater, RATING_STEPS, budget, partial(progress, "Ratings"))
+        )
+    return Tuning(n, budget, log.skipped, log.assumptions + notes, searches)
+
+
+def _search(
+    validation: Exam,
+    test: Exam,
+    contender: Callable[..., Contender],
+    steps: dict[str, int],
+    budget: int,
+    progress: Callable[[float], None],
+) -> Search:
+    def merit(values: Values) -> Array:
+        return validation.merit(validation.grade(contender(**values)))
+
+    before = {name: getattr(test.log.settings, name) for name in steps}
+    best, gain, trials = climb(before, steps, merit, budget, progress)
+    chosen = best if gain.beyond_noise else before
+    old = test.grade(contender(**before))
+    new = old if chosen == before else test.grade(contender(**chosen))
+    scores = estimate(old.metrics[test.metric]), estimate(new.metrics[test.metric])
+    return Search(
+        test.metric, trials, before, best, gain, chosen, *scores, estimate(test.merit(new) - test.merit(old))
+    )
+
+
+def climb(
+    start: Values,
+    steps: dict[str, int],
+    merit: Callable[[Values], Array],
+    budget: int,
+    progress: Callable[[float], None],
+) -> tuple[Values, Estimate, int]:
+    """Step each setting up or down in turn, while that helps. Returns the best, its gain, and the trials."""
+    progress(0)
+    best, tried, improved = start, [start], True
+    first = highest = merit(start)
+    while improved:
+        improved = False
+        for name, step in steps.items():
+            for values in _neighbours(best, name, step):
+                if values in tried or len(tried) > budget:
+                    continue
+                progress(len(tried) / (budget + 1))
+                tried.append(values)
+                if (score := merit(values))[0] > highest[0]:
+                    best, highest, improved = values, score, True
+                    break
+    trials = len(tried) - 1
+    # The best of many trials is also the luckiest, so they share the risk (Bonferroni).
+    return best, estimate(highest - first, RISK / trials), trials
+
+
+def _neighbours(values: Values, name: str, step: int) -> list[Values]:
+    neighbours = []
+    field = ModelSettings.model_fields[name]
+    for value in (values[name] * step, values[name] / step) if values[name] else (field.default,):
+        rounded = round(value) if field.annotation is int else float(f"{value:.3g}")
+        with suppress(FreshrankError):  # out of the setting's range
+            ModelSettings.of(**{name: rounded})
+            neighbours.append(values | {name: rounded})
+    return neighbours
