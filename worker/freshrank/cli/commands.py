@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from freshrank.cli import display, lookups
+from freshrank.cli import display, evaluation, lookups
 from freshrank.cli.options import AsJson, EventsFile, with_settings
 
 if TYPE_CHECKING:
@@ -114,3 +114,7 @@ def status(settings: "Settings", as_json: AsJson = False) -> None:
     store = Store(settings.redis_url, settings.namespace)
     with store.reaching():
         (display.print_json if as_json else display.print_status)(read_status(store))
+
+
+app.command()(evaluation.evaluate)
+app.command()(evaluation.tune)
