@@ -7,7 +7,7 @@ import pytest
 
 from freshrank import Event
 from freshrank.evaluation import baselines
-from freshrank.evaluation.baselines import MEAN_PRIOR, PeriodicAls, Trending, TruncatedSvd
+from freshrank.evaluation.baselines import MEAN_PRIOR, USUAL_HALF_LIFE, PeriodicAls, Trending, TruncatedSvd
 from freshrank.evaluation.log import Log
 from freshrank.settings import ModelSettings
 
@@ -57,11 +57,11 @@ def test_periodic_als(shop, monkeypatch):
         return np.array([np.linalg.solve(left @ fixed + ridge, left @ liked) for left, liked in weighted])
 
     assert solved(counts_at(FIT).T, solved(counts_at(FIT), q)) == pytest.approx(q, abs=0.01)
-    popularity = np.bincount(log.item[:NOW], log.is_find[:NOW])
+    trend = np.bincount(log.item[:NOW], log.is_find[:NOW] * 2 ** (np.arange(NOW) / USUAL_HALF_LIFE))
     p = solved(counts_at(NOW), q)
     assert not p[-1].any(), "the last user should be a stranger"
     for user in range(len(p)):
-        assert_lists_the_best_unseen(als, user, q @ p[user] if p[user].any() else popularity)
+        assert_lists_the_best_unseen(als, user, q @ p[user] if p[user].any() else trend)
 
 
 def test_truncated_svd():

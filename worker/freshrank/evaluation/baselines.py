@@ -11,6 +11,7 @@ from freshrank.evaluation.log import Log
 from freshrank.model import als
 from freshrank.model.jit import Array
 
+USUAL_HALF_LIFE = 3_000
 ALS_SWEEPS = 10
 MEAN_PRIOR = 3  # means are shrunk as if by this many ratings at the mean of all
 
@@ -41,10 +42,10 @@ class Trending(Contender):
 
 
 class PeriodicAls(Trending):
-    """Weighted ALS at each rebuild, and the user solved afresh for each list. Strangers get most popular."""
+    """Weighted ALS at each rebuild, and the user solved afresh for each list. Strangers get trending."""
 
     def __init__(self, log: Log, threads: int, alpha: float, l2: float) -> None:
-        super().__init__(log)
+        super().__init__(log, USUAL_HALF_LIFE)
         self.threads, self.alpha, self.l2 = threads, alpha, l2
 
     def rebuild(self) -> None:

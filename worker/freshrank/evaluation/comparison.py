@@ -7,7 +7,7 @@ from typing import get_args
 
 from threadpoolctl import threadpool_limits
 
-from freshrank.evaluation.baselines import PeriodicAls, Trending, TruncatedSvd
+from freshrank.evaluation.baselines import USUAL_HALF_LIFE, PeriodicAls, Trending, TruncatedSvd
 from freshrank.evaluation.contenders import Contender, Freshrank, OnlineAlone, RatingHead
 from freshrank.evaluation.log import Log, Progress
 from freshrank.evaluation.metrics import Estimate, estimate
@@ -17,7 +17,7 @@ from freshrank.sources.survey import Skipped
 
 # Baselines choose their settings here, just before the judged period. The first of each is the fallback.
 REHEARSAL = range(70, 80, 5)
-HALF_LIVES = (3_000, 100, 300, 1_000, 10_000, 30_000, 100_000)
+HALF_LIVES = (USUAL_HALF_LIFE, 3, 10, 30, 100, 300, 1_000, 10_000, 30_000, 100_000)
 ALPHAS_AND_L2S = ((10, 100), (1, 10), (10, 10), (3, 30), (50, 100), (200, 300))
 RANKS = (10, 2, 5, 20, 50)
 
