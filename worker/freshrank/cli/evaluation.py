@@ -35,7 +35,7 @@ def evaluate(
         _check_writable(report, file)
     with display.progress_bars() as progress:
         log = read_log(file, settings.model(), progress)
-        evaluation = comparison.evaluate(log, n, _threads(settings), progress)
+        evaluation = comparison.evaluate(log, n, settings.threads, progress)
     if as_json:
         display.print_json(evaluation)
     else:
@@ -71,7 +71,7 @@ def tune(
     read_config(output)
     with display.progress_bars() as progress:
         log = read_log(file, settings.model(), progress)
-        tuned = tuning.tune(log, n, trials, _threads(settings), progress)
+        tuned = tuning.tune(log, n, trials, settings.threads, progress)
     chosen = {name: value for search in tuned.searches for name, value in search.chosen.items()}
     if as_json:
         display.print_json(tuned)
@@ -84,10 +84,6 @@ def tune(
     update_config(output, chosen, log.settings.model_dump(mode="json", exclude_defaults=True))
     if not as_json:
         _say(f"Wrote {display.plain(str(output))}: " + ", ".join(f"{k}={v:g}" for k, v in chosen.items()))
-
-
-def _threads(settings: "Settings") -> int:
-    return settings.threads or os.cpu_count() or 1
 
 
 def _check_writable(path: Path, source: Path) -> None:

@@ -44,7 +44,7 @@ class Trending(Contender):
 class PeriodicAls(Trending):
     """Weighted ALS at each rebuild, and the user solved afresh for each list. Strangers get trending."""
 
-    def __init__(self, log: Log, threads: int, alpha: float, l2: float) -> None:
+    def __init__(self, log: Log, threads: int | None, alpha: float, l2: float) -> None:
         super().__init__(log, USUAL_HALF_LIFE)
         self.threads, self.alpha, self.l2 = threads, alpha, l2
 

@@ -54,7 +54,7 @@ class Evaluation:
     ratings: Comparison | None
 
 
-def evaluate(log: Log, n: int, threads: int, progress: Progress) -> Evaluation:
+def evaluate(log: Log, n: int, threads: int | None, progress: Progress) -> Evaluation:
     exam = ListExam(log, JUDGED, n)
     exam.check_size()
     rebuilds = {
@@ -70,7 +70,7 @@ def evaluate(log: Log, n: int, threads: int, progress: Progress) -> Evaluation:
     return Evaluation(*sizes, n, log.skipped, log.assumptions + notes, rebuilds, lists, ratings)
 
 
-def _listers(log: Log, threads: int) -> dict[str, Variants]:
+def _listers(log: Log, threads: int | None) -> dict[str, Variants]:
     return {
         "freshrank": {"": partial(Freshrank, log, threads)},
         "online alone": {"": partial(OnlineAlone, log, threads)},
@@ -83,7 +83,7 @@ def _listers(log: Log, threads: int) -> dict[str, Variants]:
     }
 
 
-def _raters(log: Log, threads: int) -> dict[str, Variants]:
+def _raters(log: Log, threads: int | None) -> dict[str, Variants]:
     own, head = log.settings.rating_model, partial(RatingHead, log, threads)
     return {
         "freshrank": {own: head},

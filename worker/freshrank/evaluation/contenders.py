@@ -36,7 +36,7 @@ class Contender:
 class Freshrank(Contender):
     """The real `Model`, under the log's settings but for `changes`."""
 
-    def __init__(self, log: Log, threads: int, **changes: Any) -> None:
+    def __init__(self, log: Log, threads: int | None, **changes: Any) -> None:
         super().__init__(log)
         self.model, self.threads = Model(**log.settings.model_dump() | changes), threads
 
@@ -62,5 +62,5 @@ class OnlineAlone(Freshrank):
 class RatingHead(Freshrank):
     """The same ratings, sooner: where no type has a weight, the preference head has nothing to learn."""
 
-    def __init__(self, log: Log, threads: int, **changes: Any) -> None:
+    def __init__(self, log: Log, threads: int | None, **changes: Any) -> None:
         super().__init__(log, threads, type_weights=dict.fromkeys(log.settings.type_weights, 0), **changes)

@@ -46,7 +46,7 @@ class Tuning:
     searches: list[Search]  # for lists, then for ratings if there are any
 
 
-def tune(log: Log, n: int, budget: int, threads: int, progress: Progress) -> Tuning:
+def tune(log: Log, n: int, budget: int, threads: int | None, progress: Progress) -> Tuning:
     validation, test = ListExam(log, VALIDATION, n), ListExam(log, JUDGED, n)
     validation.check_size()
     test.check_size()

@@ -8,6 +8,7 @@ over its own entries e. For clicks, w = α·count and t = 1 + w, and d holds λ 
 YᵀY: both sides are rotated so that this Gramian is diagonal. For ratings, w = 1, t is the rating and d = λ.
 """
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -22,7 +23,7 @@ BLOCKS_PER_THREAD = 8
 
 
 def fit_clicks(
-    counts: csr_array, q: Array, alpha: float, l2: float, sweeps: int, threads: int
+    counts: csr_array, q: Array, alpha: float, l2: float, sweeps: int, threads: int | None
 ) -> tuple[Array, Array]:
     """P and Q that minimise Σ (1 + α·count) (1[count > 0] − p·q)² + λ (‖P‖² + ‖Q‖²), starting from `q`."""
     by_user = (alpha * counts).astype(f32)
@@ -37,8 +38,11 @@ def fit_clicks(
     return solved @ turned.T, fixed @ turned.T
 
 
-def solve(x: Array, y: Array, weights: csr_array, targets: Array, diagonal: Array, threads: int) -> None:
+def solve(
+    x: Array, y: Array, weights: csr_array, targets: Array, diagonal: Array, threads: int | None
+) -> None:
     """Improve every row of `x` in place. `targets` lies like `weights.data`."""
+    threads = threads or os.cpu_count() or 1
     row = record(v=floats(x.shape[1]))  # so that k is known when the kernel compiles
     x_rows, y_rows = x.view(row)[:, 0], y.view(row)[:, 0]
     starts, columns = weights.indptr.astype(np.int64), weights.indices.astype(np.int32, copy=False)

@@ -20,7 +20,7 @@ ALS_L2 = 12.0
 Y_L2 = 0.3
 
 
-def fit_ratings(items: Items, users: Users, owners: Array, places: Array, threads: int) -> None:
+def fit_ratings(items: Items, users: Users, owners: Array, places: Array, threads: int | None) -> None:
     """`owners` and `places` cover all events."""
     rated = users.entries["rated"][places]
     if not rated.any():
@@ -67,7 +67,7 @@ def by_sgd(items: Items, users: Users, raters: Array, places: Array) -> None:
         epoch()
 
 
-def by_als(items: Items, owners: Array, entries: Array, shape: tuple[int, int], threads: int) -> Array:
+def by_als(items: Items, owners: Array, entries: Array, shape: tuple[int, int], threads: int | None) -> Array:
     """Fit b and q; return the users' factors. Each side is its factors and then its bias."""
     t, k = items.tables, items.settings.rating_factors
     switches = np.array([t.work[0]["interactions"]] * k + [t.work[0]["biases"]], f32)

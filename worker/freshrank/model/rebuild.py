@@ -1,7 +1,5 @@
 """The rebuild: both heads again from the histories alone, which undoes the online steps' drift."""
 
-import os
-
 import numpy as np
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
@@ -18,11 +16,10 @@ FACTOR_LENGTH = 2.0
 
 
 def refit(items: Items, users: Users, threads: int | None) -> None:
-    threads = threads or os.cpu_count() or 1
     items.forget_learning()
     owners, places = users.in_time_order()
     positive = users.entries["weight"][places] > 0
-    with threadpool_limits(threads):
+    with threadpool_limits(1):  # BLAS's idle threads spin, and would take the cores from the solver's
         if positive.any():
             fit_preference(items, users, owners[positive], places[positive], threads)
         fit_ratings(items, users, owners, places, threads)
@@ -30,7 +27,7 @@ def refit(items: Items, users: Users, threads: int | None) -> None:
     users.rows["folded"] = False
 
 
-def fit_preference(items: Items, users: Users, owners: Array, places: Array, threads: int) -> None:
+def fit_preference(items: Items, users: Users, owners: Array, places: Array, threads: int | None) -> None:
     t, settings = items.tables, items.settings
     online.replay(t, users.rows, users.entries, owners, places, True, 0)
 
