@@ -1,11 +1,9 @@
 import gzip
 import json
-import sys
 
 import pytest
 
 from freshrank import Event
-from freshrank.cli import main
 from freshrank.local.redis import free_port
 from harness import clicks, consume, learn, started, stored_tally, tally
 
@@ -18,22 +16,9 @@ bob,tent,refund,,1700000003
 """
 
 
-@pytest.fixture
-def freshrank(stack, store, topic, monkeypatch, capsys, tmp_path):
-    """Run the command in this process; return what it prints."""
+@pytest.fixture(autouse=True)
+def events_file(tmp_path):
     (tmp_path / "events.csv.gz").write_bytes(gzip.compress(FILE.encode()))
-    for name, value in stack.env(topic).items():
-        monkeypatch.setenv(name, value)
-
-    def freshrank(*arguments):
-        monkeypatch.setattr(sys, "argv", ["freshrank", *arguments])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        if ending.value.code:
-            raise ending.value
-        return capsys.readouterr()
-
-    return freshrank
 
 
 def test_import_says_what_it_took_and_left_and_shows_progress_apart(freshrank):
