@@ -79,7 +79,7 @@ def test_charts_show_the_pulse(store, serve, page):
     now = store.client.time()[0] // POINT_SECONDS * POINT_SECONDS
     for age, judged, quality in (20, 10, 0), (10, 0, 0), (5, 1.9, 5):  # no worker ran 15 seconds ago
         beat = Beat(
-            "w", events=600, delay=0.042, judged=judged, quality=quality, trending_quality=quality / 5
+            "w", events=120, delay=0.042, judged=judged, quality=quality, trending_quality=quality / 5
         )
         entry = {"beat": msgspec.msgpack.encode(beat)}
         store.client.xadd(store.keys.pulse, entry, f"{(now - age) * 1000}-0")

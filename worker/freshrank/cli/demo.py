@@ -33,6 +33,7 @@ from freshrank.store.status import Status, read_status
 from freshrank.store.store import Store
 
 SHOP_EVENTS = 60_000
+LIVE_PER_SECOND = 50
 PARTITIONS = 8
 EVENTS_AT_ONCE = 20_000  # the broker drops what a partition holds beyond 5 MiB, so the worker sets the pace
 SHOPPER = "you"
@@ -175,7 +176,9 @@ def print_addresses(settings: Settings, url: str) -> None:
 
 
 def live_shop() -> Iterator[Event]:
-    for event in shop_events(start=time.time()):
+    """What follows the events that the demo has streamed. The same again would all be repeats."""
+    events = shop_events(start=time.time() - SHOP_EVENTS / LIVE_PER_SECOND, per_second=LIVE_PER_SECOND)
+    for event in islice(events, SHOP_EVENTS, None):
         time.sleep(max(0, (event.ts or 0) - time.time()))
         yield event
 

@@ -21,6 +21,7 @@ class Tally:
     def __init__(self) -> None:
         self.worker = uuid4().hex
         self._beat = Beat(self.worker)
+        self._beat_began = time.perf_counter()
         self._warned: set[str] = set()
 
     def committed(self, batch: Batch) -> None:
@@ -40,6 +41,8 @@ class Tally:
 
     def report(self, store: Store, items: Items, lags: dict[str, int]) -> None:
         beat, self._beat = self._beat, Beat(self.worker)
+        now = time.perf_counter()
+        beat.seconds, self._beat_began = now - self._beat_began, now
         beat.generation, beat.lag = items.generation, sum(lags.values())
         beat.judged, beat.quality, beat.trending_quality = items.take_quality()
         status.report(store, beat, list(lags))

@@ -22,6 +22,7 @@ class Beat(msgspec.Struct, array_like=True):
     judged: float = 0  # events that the quality sums stand for
     quality: float = 0  # sums of NDCG@10, each taken before its event was learned
     trending_quality: float = 0
+    seconds: float = 1
 
 
 class Point(msgspec.Struct):
@@ -56,7 +57,7 @@ def read_pulse(store: Store) -> list[Point]:
             at,
             generation=beats[-1].generation,
             lag=sum({beat.worker: beat.lag for beat in beats}.values()),
-            events_per_second=sum(beat.events for beat in beats) / POINT_SECONDS,
+            events_per_second=_rate(beats),
             dead_letters=sum(beat.dead_letters for beat in beats),
             delay=max((beat.delay for beat in beats if beat.delay is not None), default=None),
             judged=sum(beat.judged for beat in beats),
@@ -65,3 +66,11 @@ def read_pulse(store: Store) -> list[Point]:
         )
         for at, beats in periods.items()
     ]
+
+
+def _rate(beats: list[Beat]) -> float:
+    """By each worker's own time: a period holds now four of its beats, now five."""
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for beat in beats:
+        seconds[beat.worker] += beat.seconds
+    return sum(beat.events / seconds[beat.worker] for beat in beats if beat.events)

@@ -1,6 +1,6 @@
 // Small charts of the workers' pulse.
 
-import { ago, byId, counted, duration, element, number } from "./dom.js";
+import { ago, byId, duration, element, number } from "./dom.js";
 
 const POINT_SECONDS = 5;
 const SHORTEST_SPAN = 60;
@@ -26,7 +26,7 @@ export function drawCharts(points, status) {
     card("delay", "Event to list", now(delays, duration), "the slowest in 5 s", duration, delays),
     card("quality", "Live NDCG@10", now(ours, fixed), `trending ${now(trending, fixed)}`, fixed, ours, trending),
     card("generation", "Generation", status.generation ?? "–", built, number, line("generation")),
-    card("dead", "Dead letters", number(status.dead_letters), `${counted(skipped, "event")} of unknown type`, number, line("dead_letters")),
+    card("dead", "Dead letters", number(status.dead_letters), `${number(skipped)} skipped by type`, number, line("dead_letters")),
   );
 }
 
