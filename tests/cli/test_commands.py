@@ -24,7 +24,7 @@ def events_file(tmp_path):
 def test_import_says_what_it_took_and_left_and_shows_progress_apart(freshrank):
     out, err = freshrank("import", "events.csv.gz")
     assert "Took 3 rows, of which 3 were new" in out and "Generation 1: 3 events" in out
-    assert "line 5): type 'refund' has no weight" in out and "line 6): user is empty" in out
+    assert "line 5): type 'refund' has no weight" in out and "line 6): user is missing" in out
     assert "Importing" in err and "100%" in err
     again = json.loads(freshrank("import", "events.csv.gz", "--json").out)
     assert (again["usable"], again["added"], len(again["skipped"])) == (3, 0, 2)

@@ -5,7 +5,7 @@ import pytest
 
 from freshrank import FreshrankError
 from freshrank.jobs import importer
-from freshrank.jobs.importer import import_file
+from freshrank.jobs.importer import import_files
 from freshrank.jobs.progress import silent
 from freshrank.jobs.rebuild import rebuild
 from freshrank.store.status import read_status
@@ -17,7 +17,7 @@ def take(stack, store, tmp_path):
     def take(rows, header="user,item,type,rating,ts", **settings):
         path = tmp_path / "events.csv"
         path.write_text("\n".join([header, *rows]))
-        return import_file(stack.settings(**settings), path, silent)
+        return import_files(stack.settings(**settings), [path], silent)
 
     return take
 
@@ -25,7 +25,7 @@ def take(stack, store, tmp_path):
 def test_a_file_becomes_histories_a_generation_and_lists(stack, store, tmp_path):
     events, path, steps = shop(1000), tmp_path / "events.jsonl.gz", {}
     path.write_bytes(gzip.compress(msgspec.json.Encoder().encode_lines(events)))
-    imported = import_file(stack.settings(), path, steps.__setitem__)
+    imported = import_files(stack.settings(), [path], steps.__setitem__)
     assert (imported.usable, imported.added, imported.generation.events) == (1000, 1000, 1000)
     assert stored_tally(store) == tally(events)
     assert all(len(stored_list(store, event.user)) == 20 for event in events)
@@ -59,7 +59,7 @@ def test_a_rebuild_in_the_middle_loses_and_doubles_nothing(stack, store, tmp_pat
         if step == "Importing" and read_status(store).events == 900:
             rebuild(stack.settings())
 
-    imported = import_file(stack.settings(), path, progress)
+    imported = import_files(stack.settings(), [path], progress)
     assert (imported.added, imported.generation.number) == (1000, 2)
     assert stored_tally(store) == tally(events)
 
@@ -84,7 +84,7 @@ def test_the_kinds_of_bad_row_that_are_reported_are_few(take):
     [
         (["u,a,rating,4,1"] * 3 + ["u,a,rating,8,1"], "line 5: rating 8 is outside the scale"),
         (["u,a,click,,1", "u,a,play,,1", "u,a,skip,,1"], "2 rows are like line 3: type 'play' has no weight"),
-        ([",a,click,,1"], "line 2: user is empty"),
+        ([",a,click,,1"], "line 2: user is missing"),
         (["u,a,click,,1", "u,a,click,,01/02/2024"], "line 3"),
     ],
 )

@@ -97,7 +97,7 @@ def test_a_path_that_is_no_file(tmp_path):
 def test_bad_csv_rows_are_reported_by_line_and_reading_goes_on(saved):
     file = saved('user,item,rating\n,a,1\nnan,a,1\n\nu,a,4,5\nu,a\nu,"a"b,1\nu,a,NaN\nu,b,2\n')
     assert outcomes(file) == [
-        (2, "user is empty"),
+        (2, "user is missing"),
         (3, "user is missing"),
         (5, "the header has 3 columns, but this row has 4"),
         (6, "the header has 3 columns, but this row has 2"),

@@ -6,7 +6,15 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from freshrank.errors import FreshrankError, OffScale, UnknownType
@@ -44,6 +52,20 @@ def _fit_for_kafka(name: str) -> str:
     return name
 
 
+def _path(text: str) -> str:
+    if not re.fullmatch(r"((?!\[]).)+(\[](\.((?!\[]).)+)?)?", text):
+        raise ValueError("write a path like a.b or a[].b, with at most one []")
+    return text
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("name a text encoding, such as cp1252 or utf-16") from None
+    return name
+
+
 def _rising(scale: tuple[float, float]) -> tuple[float, float]:
     if max(map(abs, scale)) > 1e6:
         raise ValueError("ratings must lie within a million of zero")
@@ -62,7 +84,41 @@ Addresses = Annotated[list[str], NoDecode, BeforeValidator(_split), Field(min_le
 Scale = Annotated[tuple[float, float], NoDecode, BeforeValidator(_split), AfterValidator(_rising)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 Weights = Annotated[dict[str, Weight], NoDecode, BeforeValidator(_parse), AfterValidator(_with_defaults)]
+Texts = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Paths = Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_split)]
+TypeName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
+Preset = Literal["segment", "rudderstack", "ga4", "debezium", "gorse", "personalize"]
 RatingModel = Literal["biases", "funk-svd", "bias-svd", "svd++", "time-svd++"]
+
+
+class FieldMapping(BaseModel):
+    """Where records keep an event's fields. Of a field's paths, the first that has a value counts."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    user: Paths | None = None
+    item: Paths | None = None
+    type: Paths | None = None
+    rating: Paths | None = None
+    ts: Paths | None = None
+    id: Paths | None = None
+    envelope: str = ""
+    """A key that may wrap the whole record."""
+    types: dict[TypeName, TypeName] = {}
+    """Your names of types or topics, and the type that each means."""
+    default_type: TypeName = ""
+    """The type of an event that names none, and whose topic implies none."""
+    rated_types: list[TypeName] | None = None
+    """The only types whose rating is read."""
+    skip: dict[str, Texts] = {}
+    """Paths, and the values there that mark what is no event."""
+    tombstones: bool = False
+    """Whether null messages are expected, and so no dead letters."""
+    day_first: bool | None = None
+    """How to read 01/02/2024."""
+
+    def paths(self) -> dict[str, list[str] | None]:
+        return {field: getattr(self, field) for field in Event.__struct_fields__}
 
 
 class ModelSettings(BaseModel):
@@ -146,6 +202,14 @@ class Settings(BaseSettings, ModelSettings):
     """Topics to read, separated by commas."""
     kafka_options: Annotated[dict[str, Any], NoDecode, BeforeValidator(_parse)] = Field({}, repr=False)
     """kafka-python's own settings, as JSON."""
+    preset: Preset | None = None
+    """The shape of your records, if it is a well-known one."""
+    mapping: Annotated[FieldMapping, NoDecode, BeforeValidator(_parse)] = FieldMapping()
+    """Where your records keep each field; it adds to the preset."""
+    columns: Texts = []
+    """The columns of a file of events that has no header."""
+    encoding: Annotated[str, AfterValidator(_text_encoding)] = "utf-8-sig"
+    """The encoding of text files."""
     catalogue_topic: Name | None = None
     """A topic of catalogue entries, for the worker to read as well."""
     api_key: str | None = Field(None, min_length=1, repr=False)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from freshrank.cli import display, evaluation, lookups
-from freshrank.cli.options import AsJson, EventsFile, with_settings
+from freshrank.cli.columns import with_columns
+from freshrank.cli.options import AsJson, EventsFiles, with_settings
 
 if TYPE_CHECKING:
     from freshrank.settings import Settings
@@ -26,6 +27,7 @@ app.add_typer(lookups.app)
 
 @app.command()
 @with_settings
+@with_columns
 def demo(
     settings: "Settings",
     events: Annotated[
@@ -65,32 +67,34 @@ def run(settings: "Settings") -> None:
 
 @app.command("import")
 @with_settings
-def import_(settings: "Settings", file: EventsFile, as_json: AsJson = False) -> None:
-    """Write a file of events straight to Redis, then rebuild. Importing it again adds nothing."""
-    from freshrank.jobs.importer import import_file
+@with_columns
+def import_(settings: "Settings", files: EventsFiles, as_json: AsJson = False) -> None:
+    """Write files of events straight to Redis, then rebuild. Importing them again adds nothing."""
+    from freshrank.jobs.importer import import_files
 
     with display.progress_bars() as progress:
-        imported = import_file(settings, file, progress)
+        imported = import_files(settings, files, progress)
     if as_json:
         return display.print_json(imported)
     print(f"Took {imported.usable:,} rows, of which {imported.added:,} were new.")
-    display.print_skipped(imported.skipped)
+    display.print_skipped(imported.skipped, len(files) > 1)
     return display.print_rebuild(imported.generation)
 
 
 @app.command()
 @with_settings
-def replay(settings: "Settings", file: EventsFile, as_json: AsJson = False) -> None:
-    """Send a file of events to Kafka's first topic."""
-    from freshrank.jobs.replay import replay_file
+@with_columns
+def replay(settings: "Settings", files: EventsFiles, as_json: AsJson = False) -> None:
+    """Send files of events to Kafka's first topic, oldest first."""
+    from freshrank.jobs.replay import replay_files
 
     display.start_logging(logging.WARNING)
     with display.progress_bars() as progress:
-        survey = replay_file(settings, file, progress)
+        survey = replay_files(settings, files, progress)
     if as_json:
         return display.print_json(survey)
     print(f"Sent {survey.usable:,} events to topic {settings.kafka_topics[0]!r}.")
-    return display.print_skipped(survey.skipped)
+    return display.print_skipped(survey.skipped, len(files) > 1)
 
 
 @app.command()

@@ -82,7 +82,7 @@ class Demo:
 
 
 def run_demo(settings: Settings, path: Path | None, stay: bool) -> None:
-    file = EventFile(path) if path else None
+    file = EventFile(path, settings) if path else None
     if file:
         with display.progress_bars() as progress:
             display.print_skipped(survey(file, settings, partial(progress, "Checking")).skipped)

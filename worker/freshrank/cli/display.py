@@ -86,10 +86,11 @@ def print_history(events: "list[Event]") -> None:
         print(f"{when}  {plain(event.type):9} {plain(event.item)}{rating}")
 
 
-def print_skipped(kinds: "list[Skipped]") -> None:
+def print_skipped(kinds: "list[Skipped]", name_files: bool = False) -> None:
     for skipped in kinds:
         lines = ", ".join(map(str, skipped.lines))
-        print(f"Skipped {skipped.rows:,} (such as line {lines}): {plain(skipped.reason)}")
+        where = f"{plain(skipped.file)}, " if name_files else ""
+        print(f"Skipped {skipped.rows:,} (such as {where}line {lines}): {plain(skipped.reason)}")
 
 
 def print_rebuild(manifest: "Manifest | None") -> None:

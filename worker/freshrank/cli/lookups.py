@@ -182,7 +182,7 @@ def merge(settings: "Settings", visitor: str, user: str, as_json: AsJson = False
 def catalogue(
     settings: "Settings",
     file: Annotated[
-        Path | None, typer.Argument(help="CSV or JSON Lines: item,title,categories,available.")
+        Path | None, typer.Argument(help="CSV, JSON Lines or Parquet: item,title,categories,available.")
     ] = None,
     hide: Annotated[list[str] | None, _repeated("--hide", "Mark this item as unavailable.")] = None,
     show: Annotated[list[str] | None, _repeated("--show", "Mark this item as available.")] = None,
@@ -198,7 +198,7 @@ def catalogue(
     from freshrank.products import Product
     from freshrank.sources.products import read_products
 
-    products, skipped = read_products(file) if file else ([], [])
+    products, skipped = read_products(file, settings.encoding) if file else ([], [])
     products += [Product(item, available=False) for item in hide or ()]
     products += [Product(item, available=True) for item in show or ()]
     live = _live(settings)

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from freshrank.settings import Settings
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-EventsFile = Annotated[
-    Path, typer.Argument(help="CSV or JSON Lines, gzipped or not: user,item,type,rating,ts.")
-]
+_FORMATS = "CSV, TSV, JSON Lines or Parquet, gzipped or not; - is standard input."
+EventsFile = Annotated[Path, typer.Argument(help=_FORMATS)]
+EventsFiles = Annotated[list[Path], typer.Argument(help=_FORMATS, metavar="FILE...")]
 
 
 def _flag(*names: str, help: str, metavar: str) -> Any:
@@ -32,6 +32,9 @@ def _settings(
     kafka_topics: Annotated[str | None, _flag(help="By default events.", metavar="A,B")] = None,
     kafka_options: Annotated[str | None, _flag(help="kafka-python's settings.", metavar="JSON")] = None,
     rating_scale: Annotated[str | None, _flag(help="By default 0.5,5.", metavar="LOW,HIGH")] = None,
+    preset: Annotated[
+        str | None, _flag(help="segment, rudderstack, ga4, debezium, gorse or personalize.", metavar="NAME")
+    ] = None,
     others: Annotated[
         list[str] | None, _flag("--set", help="Any other setting.", metavar="NAME=VALUE")
     ] = None,

@@ -1,18 +1,18 @@
-"""`freshrank replay`: a file to Kafka, as if its events were happening now."""
+"""`freshrank replay`: the events of files to Kafka, oldest first."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from freshrank.jobs.progress import Progress
 from freshrank.settings import Settings
-from freshrank.sources.files import EventFile
 from freshrank.sources.kafka import produce
-from freshrank.sources.survey import Survey, survey, usable_events
+from freshrank.sources.survey import Survey
+from freshrank.sources.timeline import read_timeline
 
 
-def replay_file(settings: Settings, path: Path, progress: Progress) -> Survey:
+def replay_files(settings: Settings, paths: Sequence[Path], progress: Progress) -> Survey:
     """Types and the rating scale are not checked here: they are the settings of whoever reads the topic."""
-    file = EventFile(path)
-    found = survey(file, None, partial(progress, "Checking"))
-    produce(settings, usable_events(file, None, partial(progress, "Sending")))
-    return found
+    with read_timeline(paths, settings, None, progress) as timeline:
+        produce(settings, (event for event, _ in timeline.events(partial(progress, "Sending"))))
+    return timeline.survey

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from typing import Any, Protocol
 
-import msgspec
 from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition
 from kafka.errors import InvalidRequestError, KafkaError, OffsetOutOfRangeError
 from kafka.structs import MemberState
@@ -15,6 +14,7 @@ from freshrank.errors import FreshrankError
 from freshrank.events import Event
 from freshrank.settings import Settings
 from freshrank.sources.kafka_link import BOOTSTRAP_MS, CLOSE_MS, Link
+from freshrank.sources.mapping import encode_message
 
 JOIN_POLL_MS = 450  # a join that ends between two polls is lost, and brokers end them on round times
 MOST_UNSENT = 20_000  # the producer's own buffer has no bound
@@ -43,7 +43,6 @@ HASTY = {
 }
 
 log = logging.getLogger(__name__)
-_encode = msgspec.json.Encoder().encode
 
 
 class Message(Protocol):
@@ -160,7 +159,7 @@ class Producer:
         patience = self._kafka.config["delivery_timeout_ms"] / 1000 + 1
         with self._link.reaching(f", or it has no topic {topic!r}"):
             for event in events:
-                unacknowledged.append(self._kafka.send(topic, _encode(event), event.user.encode()))
+                unacknowledged.append(self._kafka.send(topic, encode_message(event), event.user.encode()))
                 sent += 1
                 while unacknowledged and (len(unacknowledged) > MOST_UNSENT or unacknowledged[0].is_done):
                     unacknowledged.popleft().get(patience)

@@ -1,24 +1,24 @@
-"""From a record's raw values to an `Event`: the one conversion behind Kafka messages and files."""
+"""Messages in, events out, whatever shape their producer gives them."""
 
 import re
-from math import isfinite
-from reprlib import repr as brief
-from typing import Any, TypeVar
+from functools import lru_cache
+from typing import TypeVar
 
 import msgspec
 
 from freshrank.errors import BadEvent
-from freshrank.events import Event, as_id
-from freshrank.settings import Settings
-from freshrank.sources.times import as_time
+from freshrank.events import Event
+from freshrank.settings import FieldMapping, Settings
+from freshrank.sources.layout import Layout, Record
+from freshrank.sources.presets import mapping_of
+from freshrank.sources.values import as_type, to_event
 
 MAX_RECORD_SIZE = 2**20
-MAX_TYPE_LENGTH = 64
 OVERSIZE = "larger than the limit of 1 MB"
+OBJECT = msgspec.json.Decoder(Record)
 
-# Not three zeros: 1.000 and 1,000 may be a thousand.
-_SAVED_AS_FLOAT = re.compile(r"(0|-?[1-9]\d*)[.,]00?|\d(?:[.,]\d+)?[eE]\+\d+")
-_DECIMAL_COMMA = re.compile(r"\s*-?\d+,(\d\d?|\d{4,})\s*")
+_FIELDS = frozenset(Event.__struct_fields__)
+_encode = msgspec.json.Encoder().encode
 
 T = TypeVar("T")
 
@@ -45,27 +45,52 @@ class Mapper:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self._mapping = mapping_of(settings)
+        self._known_types = settings.type_weights
+        self._is_plain = self._mapping == FieldMapping()
+        self._mapped = Layout(self._mapping, settings)
+        self._renamed = Layout(FieldMapping(types=self._mapping.types), settings)
+        # Such as user = "id", or id = "": a record that looks like the plain message is then not one.
+        self._rearranges = any(
+            paths is not None and paths != [field] and _FIELDS.issuperset(paths)
+            for field, paths in settings.mapping.paths().items()
+        )
+        self._type_of = lru_cache(1024)(self._implied_type)
 
     def from_json(self, value: bytes | None, topic: str | None = None) -> list[Event]:
         if value is None:
+            if self._mapping.tombstones:
+                return []
             raise BadEvent("the value is null (a tombstone)")
+        if not self._is_plain:
+            return self.from_record(decode_json(value, OBJECT), topic)
         raw = decode_json(value, _MESSAGE)
-        return [to_event(raw.user, raw.item, raw.type, raw.rating, raw.ts, raw.id)]
+        kind = as_type(raw.type) or self._type_of(topic)
+        return [to_event(raw.user, raw.item, kind, raw.rating, raw.ts, raw.id)]
 
-    def from_record(self, record: dict[str, Any], topic: str | None = None) -> list[Event]:
-        return [to_event(*map(record.get, Event.__struct_fields__))]
+    def from_record(self, record: Record, topic: str | None = None) -> list[Event]:
+        if self._is_plain or record.get("freshrank") == 1:
+            user, item, kind, rating, ts, id = map(record.get, Event.__struct_fields__)
+            return [to_event(user, item, as_type(kind) or self._type_of(topic), rating, ts, id)]
+        layout = self._renamed if _looks_plain(record) and not self._rearranges else self._mapped
+        return layout.events(record, self._type_of(topic), self._mapping.day_first)
+
+    def _implied_type(self, topic: str | None) -> str:
+        """`purchases` and `shop.purchases` imply a purchase, and `mapping.types` can name any other topic."""
+        name, types = (topic or "").lower(), self._mapping.types
+        last = name.rpartition(".")[2]
+        known = next((kind for kind in (last, last.removesuffix("s")) if kind in self._known_types), "")
+        return types.get(name) or types.get(last) or known or self._mapping.default_type
 
 
-def to_event(user: object, item: object, kind: object, rating: object, ts: object, id: object) -> Event:
-    """The event with these values, each one text, a number or None. Empty text counts as None."""
-    return Event(
-        _as_id(user, "user"),
-        _as_id(item, "item"),
-        "" if kind is None else _as_type(kind),
-        None if rating is None or rating == "" else _as_rating(rating),
-        as_time(ts),
-        None if id is None or id == "" else _as_id(id, "id"),
+def encode_message(event: Event) -> bytes:
+    """The plain message, marked so that no worker applies its mapping to it."""
+    return b'{"freshrank":1,' + _encode(event)[1:]
+
+
+def _looks_plain(record: Record) -> bool:
+    return record.keys() <= _FIELDS and all(
+        isinstance(record.get(key), str | int) for key in ("user", "item")
     )
 
 
@@ -93,48 +118,3 @@ def _diagnose(value: bytes, error: str) -> str:
     if re.search(rb":\s*-?(NaN|Infinity)", value):
         return "NaN and Infinity are not valid JSON"
     return f"not valid JSON: {error}"
-
-
-def id_in_cell(text: str, field: str) -> str:
-    """A CSV cell has no type, so 42.0 there is taken for the 42 that a float column has saved."""
-    number = None if text.isalnum() else _SAVED_AS_FLOAT.fullmatch(text)
-    if number is None:
-        return text
-    if number[1] is None or abs(float(number[1])) >= 2**53:
-        raise BadEvent(f"{field} {text:.40} was saved as a float and may have lost digits: save ids as text")
-    return number[1]
-
-
-def _as_id(value: object, field: str) -> str:
-    if type(value) is str:
-        return value
-    if type(value) is int:
-        return str(value)
-    if isinstance(value, list | dict):
-        raise BadEvent(f"{field} {brief(value)} is not text or an integer")
-    return as_id(value, field)
-
-
-def _as_type(value: object) -> str:
-    if type(value) is not str:
-        value = _as_id(value, "type")
-    name = value.strip().lower()
-    if len(name) > MAX_TYPE_LENGTH:
-        raise BadEvent(f"type is longer than {MAX_TYPE_LENGTH} characters")
-    return name
-
-
-def _as_rating(value: object) -> float | None:
-    if type(value) is str:
-        if value.isspace():
-            return None
-        if "," in value and _DECIMAL_COMMA.fullmatch(value):
-            value = value.replace(",", ".")
-    # float() alone would take true for 1 and "4_5" for 45.
-    if type(value) is float or type(value) is int or (type(value) is str and "_" not in value):
-        try:
-            if isfinite(rating := float(value)):
-                return rating
-        except (ValueError, OverflowError):
-            pass
-    raise BadEvent(f"rating {brief(value)} is not a finite number, such as 4.5")

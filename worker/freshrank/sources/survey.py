@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NoReturn
 
 from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
 from freshrank.events import Event
@@ -23,6 +22,7 @@ class Skipped:
     reason: str = ""  # of the first such row
     rows: int = 0
     lines: list[int] = field(default_factory=list)
+    file: str = ""
 
     def count(self, line: int, reason: str) -> None:
         self.reason = self.reason or reason
@@ -37,39 +37,58 @@ class Survey:
     skipped: list[Skipped]
 
 
-def survey(file: EventFile, settings: ModelSettings | None, progress: Callable[[float], None]) -> Survey:
-    """Count the rows, and raise if the file as a whole does not fit the settings."""
+class Skips:
+    """The rows of one file that were left out, by kind."""
+
+    def __init__(self, file: str) -> None:
+        self._kinds: defaultdict[str, Skipped] = defaultdict(lambda: Skipped(file=file))
+
+    def count(self, line: int, error: BadEvent) -> None:
+        # Faults that differ only in their value are one kind.
+        kind = str(error) if isinstance(error, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(error))
+        if kind in self._kinds or len(self._kinds) < MOST_REASONS:
+            self._kinds[kind].count(line, str(error))
+        else:
+            self._kinds[""].count(line, "other reasons")
+
+    def commonest(self) -> list[Skipped]:
+        return sorted(self._kinds.values(), key=lambda skipped: -skipped.rows)
+
+
+def nothing_taken(cause: Skipped) -> FreshrankError:
+    return FreshrankError(
+        f"nothing was taken, as {cause.rows:,} rows are like line {cause.lines[0]}: {cause.reason}"
+    )
+
+
+def survey(
+    file: EventFile,
+    settings: ModelSettings | None,
+    progress: Callable[[float], None],
+    keep: Callable[[Event], None] = lambda _: None,
+) -> Survey:
+    """Count the rows, hand `keep` the usable ones, and raise if the file does not fit the settings."""
     usable = rated = 0
-    kinds: defaultdict[str, Skipped] = defaultdict(Skipped)
+    skips = Skips(file.name)
     classes: defaultdict[type[BadEvent], Skipped] = defaultdict(Skipped)
     for line, row in _judged(file, settings, progress):
         if isinstance(row, Event):
             usable += 1
             rated += row.rating is not None
-            continue
-        # Faults that differ only in their value are one kind.
-        kind = str(row) if isinstance(row, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(row))
-        if kind in kinds or len(kinds) < MOST_REASONS:
-            kinds[kind].count(line, str(row))
+            keep(row)
         else:
-            kinds[""].count(line, "other reasons")
-        classes[type(row)].count(line, str(row))
+            skips.count(line, row)
+            classes[type(row)].count(line, str(row))
 
-    def refuse(cause: Skipped) -> NoReturn:
-        raise FreshrankError(
-            f"{file.path}: nothing was taken, as {cause.rows:,} rows are like "
-            f"line {cause.lines[0]}: {cause.reason}"
-        )
-
-    commonest = sorted(kinds.values(), key=lambda skipped: -skipped.rows)
     off_scale, unknown = classes[OffScale], classes[UnknownType]
-    if off_scale.rows > MOST_OFF_SCALE * (rated + off_scale.rows):
-        refuse(off_scale)
-    if unknown.rows > MOST_UNKNOWN * (usable + unknown.rows):
-        refuse(unknown)
-    if not usable:
-        refuse(commonest[0])
-    return Survey(usable, commonest)
+    with file.naming_faults():
+        if off_scale.rows > MOST_OFF_SCALE * (rated + off_scale.rows):
+            raise nothing_taken(off_scale)
+        if unknown.rows > MOST_UNKNOWN * (usable + unknown.rows):
+            raise nothing_taken(unknown)
+        if not usable:
+            raise nothing_taken(skips.commonest()[0])
+    return Survey(usable, skips.commonest())
 
 
 def usable_events(

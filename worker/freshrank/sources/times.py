@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from reprlib import repr as brief
 
 from freshrank.errors import BadEvent
@@ -40,6 +40,8 @@ def as_time(value: object, day_first: bool | None = None) -> float | None:
         value = int(text) if text.isdecimal() else float(text.replace(",", "."))
     elif value is None:
         return None
+    elif isinstance(value, date):
+        return _from_date(value.isoformat(), None)
     if type(value) is float or type(value) is int:
         size = abs(value)
         if size < MAX_TIME:
@@ -93,7 +95,9 @@ def _respell(text: str, day_first: bool | None) -> str:
             if max(int(day), int(month)) > 12:
                 day_first = int(day) > 12
             if day_first is None:
-                raise AmbiguousDate(f"ts {text[:40]!r} may be day or month first: write it as YYYY-MM-DD")
+                raise AmbiguousDate(
+                    f"ts {text[:40]!r} may be day or month first: write it as YYYY-MM-DD, or set day_first"
+                )
             if not day_first:
                 day, month = month, day
     hour = int(match["hour"] or 0)

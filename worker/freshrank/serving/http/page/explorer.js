@@ -65,7 +65,7 @@ async function click(item) {
   enableClicks();
   say("Sending…");
   try {
-    await post("v1/events", { user: shown.user, item, type: "click", id });
+    await post("v1/events", { freshrank: 1, user: shown.user, item, type: "click", id });
     report((stage = "Kafka has the click"));
     for (let wait = 5; !(await arrived()); wait *= 1.5) {
       if (performance.now() - started > WORKER_PATIENCE_MS) throw new Error("no worker has read it yet");

@@ -1,0 +1,38 @@
+"""Cells of delimited text have no types, so what their writer meant must be read from their spelling."""
+
+import re
+
+from freshrank.errors import BadEvent, FreshrankError
+
+# How databases, R and spreadsheets write "no value". Taken as an id, it would merge many users into one.
+_NO_VALUE = frozenset({"", "NA", "N/A", "#N/A", "NULL", "null", "None", "\\N", "NaN", "nan"})
+# Not three zeros: 1.000 and 1,000 may be a thousand.
+_SAVED_AS_FLOAT = re.compile(r"(0|-?[1-9]\d*)[.,]00?|\d(?:[.,]\d+)?[eE]\+\d+")
+_ID_FIELDS = frozenset({"user", "item", "id"})
+
+
+class UnclosedQuote(FreshrankError):
+    """Not a `BadEvent`: where the following rows start is no longer known."""
+
+    def __init__(self) -> None:
+        super().__init__("a quote is not closed and runs into the next rows: close or remove it")
+
+
+def read_cell(text: str, field: str) -> str | None:
+    """The value that a cell gives this field.
+
+    >>> [read_cell(text, "user") for text in (" 42.0", "042", "NULL")]
+    ['42', '042', None]
+    """
+    text = text.strip()
+    if text in _NO_VALUE:
+        return text if field == "rating" and text.lower() == "nan" else None  # it must not pass for a click
+    if text.isalnum():
+        return text
+    if "\n" in text and field != "title":
+        raise UnclosedQuote
+    if field not in _ID_FIELDS or not (number := _SAVED_AS_FLOAT.fullmatch(text)):
+        return text
+    if number[1] is None or abs(float(number[1])) >= 2**53:
+        raise BadEvent(f"{field} {text:.40} was saved as a float and may have lost digits: save ids as text")
+    return number[1]

@@ -1,0 +1,30 @@
+"""Parquet, through pyarrow, a few thousand rows at a time."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from freshrank.errors import FreshrankError
+from freshrank.sources.layout import Record
+
+ROWS_AT_ONCE = 4096
+
+
+def parquet_batches(file: BinaryIO) -> Iterator[tuple[float, list[Record]]]:
+    """Records, each batch of them with the share of the file that is then read."""
+    try:
+        import pyarrow
+        from pyarrow import parquet
+    except ImportError:
+        raise FreshrankError("Parquet needs an extra: pip install 'freshrank[parquet]'") from None
+    try:
+        reader, done = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False), 0
+        # Python's times end at microseconds. What Parquet stores is UTC, whatever zone it names.
+        schema = pyarrow.schema(
+            field.with_type(pyarrow.timestamp("us")) if pyarrow.types.is_timestamp(field.type) else field
+            for field in reader.schema_arrow
+        )
+        for batch in reader.iter_batches(ROWS_AT_ONCE, use_threads=False):
+            done += batch.num_rows
+            yield done / reader.metadata.num_rows, batch.cast(schema, safe=False).to_pylist()
+    except (pyarrow.ArrowException, ValueError, OverflowError, OSError) as error:
+        raise FreshrankError(f"cannot be read as Parquet: {' '.join(str(error).split()):.200}") from error

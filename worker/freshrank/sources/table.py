@@ -1,0 +1,106 @@
+"""A file of records in any of the formats, read as a stream."""
+
+import gzip
+import io
+import shutil
+import sys
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import chain, dropwhile
+from pathlib import Path
+from typing import Literal
+
+from freshrank.errors import FreshrankError
+from freshrank.sources.formats import Header, Records, delimited_records, json_records
+from freshrank.sources.mapping import MAX_RECORD_SIZE
+from freshrank.sources.parquet import parquet_batches
+
+STANDARD_INPUT = Path("-")
+
+_BLOCK_SIZE = 2**16
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+
+
+class Table:
+    """Delimited text, JSON Lines or Parquet. `position` runs up to `size`, both in bytes on disk."""
+
+    format: Literal["delimited", "json", "parquet"]  # known once a record has been read
+
+    def __init__(self, path: str | Path, encoding: str = "utf-8-sig") -> None:
+        self.path = self._on_disk = Path(path)
+        self.name = "standard input" if self.path == STANDARD_INPUT else str(path)
+        self._encoding = encoding
+        self.position = 0
+        with self.naming_faults():
+            if self.path == STANDARD_INPUT or not self.path.is_file():
+                self._keep_a_copy()
+            self.size = self._on_disk.stat().st_size
+
+    def records(self, header: Header) -> Records:
+        """`(line number, record)` from the start, or the line's `BadEvent` in the record's place."""
+        with self._on_disk.open("rb") as raw:
+            if raw.peek().startswith(b"PAR1"):
+                self.format = "parquet"
+                yield from enumerate(self._parquet_rows(raw), 1)
+                return
+            numbered = enumerate(chain.from_iterable(self._blocks(raw)), 1)
+            lines = dropwhile(lambda line: not line[1].strip(), numbered)
+            first = next(lines, None)
+            if first is None:
+                raise FreshrankError("the file is empty")
+            suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
+            if suffix in _JSON_SUFFIXES or first[1].lstrip().startswith(("{", "[{")):
+                self.format = "json"
+                yield from json_records(chain([first], lines))
+            else:
+                self.format = "delimited"
+                yield from delimited_records(chain([first], lines), header)
+
+    @contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Turn whatever stops the reading into one line that starts with the file's name."""
+        try:
+            yield
+        except UnicodeError as error:
+            known = "UTF-8" if self._encoding == "utf-8-sig" else self._encoding
+            raise FreshrankError(
+                f"{self.name}: not {known} text: save it as UTF-8, or give its --encoding"
+            ) from error
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise FreshrankError(f"{self.name}: the gzip data is cut off or damaged") from error
+        except IsADirectoryError as error:
+            raise FreshrankError(f"{self.name}: is a folder: name the files in it") from error
+        except OSError as error:
+            raise FreshrankError(f"{self.name}: {error.strerror}") from error
+        except FreshrankError as error:
+            raise FreshrankError(f"{self.name}: {error}") from error
+
+    def _keep_a_copy(self) -> None:
+        """A pipe can be read only once."""
+        with (
+            nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else self.path.open("rb") as pipe,
+            tempfile.NamedTemporaryFile(prefix="freshrank-", delete=False) as copy,
+        ):
+            self._on_disk = Path(copy.name)
+            weakref.finalize(self, self._on_disk.unlink)
+            shutil.copyfileobj(pipe, copy)
+
+    def _parquet_rows(self, raw: io.BufferedReader) -> Iterator[dict[str, object]]:
+        for share, records in parquet_batches(raw):
+            self.position = int(share * self.size)
+            yield from records
+
+    def _blocks(self, raw: io.BufferedReader) -> Iterator[list[str]]:
+        """The lines, a block at a time. Of an oversize line, only enough is kept to show that it is."""
+        binary = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
+        with io.TextIOWrapper(binary, encoding=self._encoding) as text:
+            while block := text.read(_BLOCK_SIZE):
+                block += (rest := text.readline(MAX_RECORD_SIZE + 1))
+                while rest and not rest.endswith("\n"):
+                    rest = text.readline(_BLOCK_SIZE)
+                self.position = raw.tell()
+                yield block.removesuffix("\n").split("\n")
+            self.position = self.size

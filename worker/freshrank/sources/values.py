@@ -1,0 +1,73 @@
+"""From raw values to an `Event`: the one conversion behind Kafka, HTTP and files."""
+
+import re
+from decimal import Decimal
+from math import isfinite
+from reprlib import repr as brief
+from uuid import UUID
+
+from freshrank.errors import BadEvent
+from freshrank.events import Event, as_id
+from freshrank.sources.times import as_time
+
+MAX_TYPE_LENGTH = 64
+
+_DECIMAL_COMMA = re.compile(r"\s*-?\d+,(\d\d?|\d{4,})\s*")
+
+
+def to_event(
+    user: object,
+    item: object,
+    kind: str,
+    rating: object,
+    ts: object,
+    id: object,
+    day_first: bool | None = None,
+) -> Event:
+    """Empty text counts as None."""
+    return Event(
+        user if type(user) is str else to_id(user, "user"),
+        item if type(item) is str else to_id(item, "item"),
+        kind,
+        None if rating is None or rating == "" else _as_rating(rating),
+        as_time(ts, day_first),
+        None if id is None or id == "" else to_id(id, "id"),
+    )
+
+
+def to_id(value: object, field: str) -> str:
+    """`as_id`, also for the types that Avro and Parquet have."""
+    if type(value) is int or isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, list | dict):
+        raise BadEvent(f"{field} {brief(value)} is not text or an integer")
+    if isinstance(value, bytes):
+        value = value.decode(errors="surrogateescape")
+    elif isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        value = int(value)
+    return as_id(value, field)
+
+
+def as_type(value: object) -> str:
+    if value is None:
+        return ""
+    name = (value if type(value) is str else to_id(value, "type")).strip().lower()
+    if len(name) > MAX_TYPE_LENGTH:
+        raise BadEvent(f"type is longer than {MAX_TYPE_LENGTH} characters")
+    return name
+
+
+def _as_rating(value: object) -> float | None:
+    if type(value) is str:
+        if value.isspace():
+            return None
+        if "," in value and _DECIMAL_COMMA.fullmatch(value):
+            value = value.replace(",", ".")
+    # float() alone would take true for 1 and "4_5" for 45.
+    if type(value) in (float, int, Decimal) or (type(value) is str and "_" not in value):
+        try:
+            if isfinite(rating := float(value)):  # type: ignore[arg-type]
+                return rating
+        except (ValueError, OverflowError):
+            pass
+    raise BadEvent(f"rating {brief(value)} is not a finite number, such as 4.5")
