@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from freshrank.jobs.batch import decode
 from freshrank.settings import Settings
-from freshrank.sources.mapping import Mapper
+from freshrank.sources.messages import Reader
 from freshrank.store.keys import SHARDS, shard_of
 
 ANN, CY = b'{"user": "ann", "item": "a"}', b'{"user": "cy", "item": "a"}'
@@ -14,11 +14,11 @@ ANN, CY = b'{"user": "ann", "item": "a"}', b'{"user": "cy", "item": "a"}'
 
 def decoded(values, stored=None, timestamp=1_700_000_000_000):
     messages = [
-        SimpleNamespace(value=value, topic="t", partition=0, offset=offset, timestamp=timestamp)
+        SimpleNamespace(key=None, value=value, topic="t", partition=0, offset=offset, timestamp=timestamp)
         for offset, value in enumerate(values)
     ]
     offsets = [{"t:0": stored[shard]} if shard in (stored or {}) else {} for shard in range(SHARDS)]
-    return decode({"t:0": messages}, offsets, Mapper(Settings()), Settings())
+    return decode({"t:0": messages}, offsets, Reader(Settings()), Settings())
 
 
 def test_each_shard_skips_what_it_has_already():

@@ -4,8 +4,9 @@ import pytest
 import redis
 
 from freshrank.store import lists, shards
+from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.keys import shard_of
-from freshrank.store.shards import DeadLetter, Ledger
+from freshrank.store.shards import Ledger
 from freshrank.store.status import read_status
 from harness import new_replica
 

@@ -23,5 +23,9 @@ class UnknownType(BadEvent):
         return f"type {self.name!r} has no weight (the type_weights setting)"
 
 
+class Paused(FreshrankError):
+    """No fault of one message, so none is given up for it: a worker waits, and tries the same ones again."""
+
+
 class Unreachable(FreshrankError, ConnectionError):
     """Kafka or Redis did not answer."""

@@ -88,6 +88,8 @@ Texts = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Paths = Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_split)]
 TypeName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 Preset = Literal["segment", "rudderstack", "ga4", "debezium", "gorse", "personalize"]
+TlsOption = Literal["ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_password"]
+TlsOptions = Annotated[dict[TlsOption, str], NoDecode, BeforeValidator(_parse)]
 RatingModel = Literal["biases", "funk-svd", "bias-svd", "svd++", "time-svd++"]
 
 
@@ -212,6 +214,16 @@ class Settings(BaseSettings, ModelSettings):
     """The encoding of text files."""
     catalogue_topic: Name | None = None
     """A topic of catalogue entries, for the worker to read as well."""
+    schema_registry_url: str | None = Field(None, repr=False)
+    """A Confluent schema registry, for Avro: https://[user:password@]host:port."""
+    schema_registry_tls: TlsOptions = Field({}, repr=False)
+    """The registry's certificates, under kafka-python's names."""
+    flood_limit: int = Field(1000, ge=0)
+    """Consuming pauses once a topic's rejects outnumber its other messages by this many. 0 turns that off."""
+    max_dead_letters: int = Field(100_000, ge=0)
+    """Consuming pauses rather than keep more dead letters than this."""
+    max_dead_letter_bytes: int = Field(2**27, ge=0)
+    """Or more bytes of them than this."""
     api_key: str | None = Field(None, min_length=1, repr=False)
     """What callers of the HTTP API must send. Without one, the server listens on loopback only."""
     batch_size: int = Field(10_000, ge=1, le=100_000)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from freshrank.cli import display, evaluation, lookups
+from freshrank.cli import display, evaluation, intake, lookups
 from freshrank.cli.columns import with_columns
 from freshrank.cli.options import AsJson, EventsFiles, with_settings
 
@@ -22,6 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would show local variables, passwords among them
 )
+app.add_typer(intake.app)
 app.add_typer(lookups.app)
 
 

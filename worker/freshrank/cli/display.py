@@ -15,8 +15,12 @@ if TYPE_CHECKING:
     from freshrank.events import Event
     from freshrank.model.answers import Answer, Ranking
     from freshrank.sources.survey import Skipped
+    from freshrank.store.dead_letters import DeadLetter
     from freshrank.store.generations import Manifest
     from freshrank.store.status import Status
+
+
+EXCERPT_SIZE = 200
 
 
 def start_logging(level: int) -> None:
@@ -115,6 +119,19 @@ def print_status(status: "Status") -> None:
     for label, value in rows.items():
         print(f"{label:14} {value}")
     for letter in status.dead_letter_examples:
-        print(
-            f"  {letter.topic}, partition {letter.partition}, offset {letter.offset}: {plain(letter.reason)}"
-        )
+        print(f"  {describe_letter(letter)}")
+    for reason in status.paused:
+        print(f"{'PAUSED':14} {plain(reason)}")
+
+
+def describe_letter(letter: "DeadLetter") -> str:
+    return f"{letter.topic}, partition {letter.partition}, offset {letter.offset}: {plain(letter.reason)}"
+
+
+def print_letter(letter: "DeadLetter") -> None:
+    print(f"{describe_letter(letter)}\n    {plain(excerpt(letter.value))}")
+
+
+def excerpt(value: bytes | None) -> str:
+    text = "null" if value is None else value[:EXCERPT_SIZE].decode(errors="backslashreplace")
+    return text + "..." * (len(value or b"") > EXCERPT_SIZE)

@@ -1,19 +1,20 @@
 """A batch: valid events, and for each shard a ledger of what else its commit holds."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from freshrank.errors import BadEvent, UnknownType
-from freshrank.events import MAX_TIME, Event
+from freshrank.events import Event
 from freshrank.model.items import key_of
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
 from freshrank.sources.kafka import Message
-from freshrank.sources.mapping import Mapper
-from freshrank.sources.products import decode_product
+from freshrank.sources.mapping import MAX_RECORD_SIZE
+from freshrank.sources.messages import Reader
+from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.keys import shard_of
-from freshrank.store.shards import DeadLetter, Ledger
+from freshrank.store.shards import Ledger
 
 Content = Event | Product | BadEvent
 
@@ -25,45 +26,72 @@ class Batch:
     products: list[Product] = field(default_factory=list)
     ledgers: defaultdict[int, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
     added: int = 0  # events committed so far that were not copies
+    usable: Counter[str] = field(default_factory=Counter)  # events and products, by topic
+    unknown: Counter[str] = field(default_factory=Counter)  # events of unknown types, by topic
+
+    @property
+    def dead_letters(self) -> list[DeadLetter]:
+        return [letter for ledger in self.ledgers.values() for letter in ledger.dead]
 
     def add(self, event: Event, origin: str) -> None:
         """An event with no id is known by its origin, which is the same each time that it is read."""
         self.events.append(event)
         self.keys.append(key_of(origin if event.id is None else event.id))
 
+    def take(self, message: Message, place: int, content: Event | Product) -> None:
+        if isinstance(content, Event):
+            # The time tells apart the same offset of a topic that was made again.
+            origin = f"{message.topic}:{message.partition}:{message.offset}:{message.timestamp}:{place}"
+            self.add(content, origin)
+        else:
+            self.products.append(content)
+
+    def refuse(self, message: Message, shard: int, error: BadEvent) -> None:
+        if isinstance(error, UnknownType):
+            self.ledgers[shard].skipped[error.name] += 1
+            self.unknown[message.topic] += 1
+        else:
+            # Enough of an oversize message to be refused again, and so little that none can fill the store.
+            value, key = (part and part[: MAX_RECORD_SIZE + 1] for part in (message.value, message.key))
+            place = message.topic, message.partition, message.offset
+            self.ledgers[shard].dead.append(DeadLetter(str(error), *place, value, key, message.timestamp))
+
 
 def decode(
     polled: Mapping[str, Sequence[Message]],
     offsets: Sequence[Mapping[str, int]],
-    mapper: Mapper,
+    reader: Reader,
     rules: ModelSettings,
-    catalogue_topic: str | None = None,
 ) -> Batch:
     """Each message becomes events, counts, a product or a dead letter. A shard skips what it is past."""
     batch = Batch()
     for partition, messages in polled.items():
         stored = [shard.get(partition) for shard in offsets]
-        touched = set()
+        touched, usable = set(), 0
         for message in messages:
-            for place, (shard, content) in enumerate(_contents(message, mapper, rules, catalogue_topic)):
+            for place, (shard, content) in enumerate(contents_of(message, reader, rules)):
                 if message.offset >= (stored[shard] or 0):
                     touched.add(shard)
-                    _file(batch, shard, partition, message, place, content)
+                    if isinstance(content, BadEvent):
+                        batch.refuse(message, shard, content)
+                    else:
+                        batch.take(message, place, content)
+                        usable += 1
+        batch.usable[messages[0].topic] += usable
         for shard in touched:
             batch.ledgers[shard].offsets[partition] = stored[shard], messages[-1].offset + 1
     return batch
 
 
-def _contents(
-    message: Message, mapper: Mapper, rules: ModelSettings, catalogue_topic: str | None
-) -> list[tuple[int, Content]]:
+def contents_of(message: Message, reader: Reader, rules: ModelSettings) -> list[tuple[int, Content]]:
     """What a message holds, and the shard of each. One bad event makes a dead letter of all of it."""
     shard = 0  # takes what names no user
     contents: list[tuple[int, Content]] = []
     try:
-        if message.topic == catalogue_topic:
-            return [(shard, decode_product(message.value, message.key))]
-        for event in mapper.from_json(message.value, message.topic):
+        read = reader.read(message)
+        if isinstance(read, Product):
+            return [(shard, read)]
+        for event in read:
             shard = shard_of(event.user)
             try:
                 rules.check(event)
@@ -73,19 +101,3 @@ def _contents(
     except BadEvent as error:
         return [(shard, error)]
     return contents
-
-
-def _file(batch: Batch, shard: int, partition: str, message: Message, place: int, content: Content) -> None:
-    if isinstance(content, Event):
-        sent = (message.timestamp or 0) / 1000  # a producer can put anything here
-        if content.ts is None and 0 < sent < MAX_TIME:
-            content.ts = sent
-        # The time tells apart the same offset of a topic that was made again.
-        batch.add(content, f"{partition}:{message.offset}:{message.timestamp}:{place}")
-    elif isinstance(content, Product):
-        batch.products.append(content)
-    elif isinstance(content, UnknownType):
-        batch.ledgers[shard].skipped[content.name] += 1
-    else:
-        letter = DeadLetter(str(content), message.topic, message.partition, message.offset, message.value)
-        batch.ledgers[shard].dead.append(letter)

@@ -7,16 +7,15 @@ from pathlib import Path
 
 from freshrank.events import Event
 from freshrank.jobs.batch import Batch
-from freshrank.jobs.ingest import ingest
+from freshrank.jobs.ingest import ingest_all
 from freshrank.jobs.progress import Progress
 from freshrank.jobs.rebuild import rebuild
-from freshrank.settings import ModelSettings, Settings
+from freshrank.settings import Settings
 from freshrank.sources.survey import Survey
 from freshrank.sources.timeline import read_timeline
 from freshrank.store import generations
 from freshrank.store.generations import Manifest
-from freshrank.store.replica import Replica
-from freshrank.store.store import Stale, Store
+from freshrank.store.store import Store
 
 BATCH_SIZE = 50_000
 
@@ -33,26 +32,8 @@ def import_files(settings: Settings, paths: Sequence[Path], progress: Progress) 
         stored = generations.current(store)
         rules = settings.model(stored.model_settings if stored else None)
         with read_timeline(paths, settings, rules, progress) as timeline:
-            added = _add(store, rules, timeline.events(partial(progress, "Importing")))
+            added = ingest_all(store, rules, _batches(timeline.events(partial(progress, "Importing"))))
     return Imported(timeline.survey.usable, timeline.survey.skipped, added, rebuild(settings, progress))
-
-
-def _add(store: Store, rules: ModelSettings, events: Iterable[tuple[Event, int]]) -> int:
-    """Lists stay owed, for the rebuild to write."""
-    replica, added = None, 0
-    for batch in _batches(events):
-        while True:
-            try:
-                if replica is None:
-                    generations.align(store, rules)
-                    replica = Replica.load(store)
-                ingest(replica, batch)
-                replica.sync()
-                break
-            except Stale:  # what was committed of the batch is then known by its keys
-                replica = None
-        added += batch.added
-    return added
 
 
 def _batches(events: Iterable[tuple[Event, int]]) -> Iterator[Batch]:

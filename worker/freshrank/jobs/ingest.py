@@ -2,16 +2,18 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
 from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
-from freshrank.store import catalogue, records, shards
+from freshrank.settings import ModelSettings
+from freshrank.store import catalogue, generations, records, shards
 from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
-from freshrank.store.store import Stale
+from freshrank.store.store import Stale, Store
 
 CLOCK_SKEW = 60  # seconds by which a producer's clock may be ahead of ours
 
@@ -58,3 +60,21 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         ledgers = {shard: ledgers[shard] for shard, outcome in outcomes.items() if outcome == "conflict"}
         again = [index for index, event in enumerate(events) if shard_of(event.user) in ledgers]
         events, keys, first_try = [events[i] for i in again], [keys[i] for i in again], False
+
+
+def ingest_all(store: Store, rules: ModelSettings, batches: Iterable[Batch]) -> int:
+    """For batches that carry no offsets. Returns how many events were new; their lists stay owed."""
+    replica, added = None, 0
+    for batch in batches:
+        while True:
+            try:
+                if replica is None:
+                    generations.align(store, rules)
+                    replica = Replica.load(store)
+                ingest(replica, batch)
+                replica.sync()
+                break
+            except Stale:  # what was committed of the batch is then known by its keys
+                replica = None
+        added += batch.added
+    return added

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from uuid import uuid4
 
 from freshrank.jobs.batch import Batch
+from freshrank.jobs.pace import Pace
 from freshrank.model.items import Items
 from freshrank.sources.kafka import Message
 from freshrank.store import status
@@ -13,6 +14,7 @@ from freshrank.store.pulse import Beat
 from freshrank.store.store import Store
 
 MOST_WARNINGS = 100
+REMINDER_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +25,20 @@ class Tally:
         self._beat = Beat(self.worker)
         self._beat_began = time.perf_counter()
         self._warned: set[str] = set()
+        self._reminding = Pace(REMINDER_SECONDS)
+        self.paused: str | None = None
+
+    def pause(self, reason: str) -> None:
+        self.paused = reason
+        self._reminding.run(lambda: log.error("not consuming: %s", reason))
+
+    def resume(self) -> None:
+        if self.paused:
+            log.info("consuming again")
+            self.paused, self._reminding = None, Pace(REMINDER_SECONDS)
 
     def committed(self, batch: Batch) -> None:
-        dead = [letter for ledger in batch.ledgers.values() for letter in ledger.dead]
+        dead = batch.dead_letters
         self._beat.events += batch.added
         self._beat.dead_letters += len(dead)
         if dead:
@@ -45,4 +58,4 @@ class Tally:
         beat.seconds, self._beat_began = now - self._beat_began, now
         beat.generation, beat.lag = items.generation, sum(lags.values())
         beat.judged, beat.quality, beat.trending_quality = items.take_quality()
-        status.report(store, beat, list(lags))
+        status.report(store, beat, list(lags), self.paused)

@@ -6,15 +6,17 @@ from threading import Event as Flag
 
 from redis import RedisError
 
+from freshrank.errors import Paused
 from freshrank.jobs import refresh
 from freshrank.jobs.batch import Batch, decode
+from freshrank.jobs.brake import Brake
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.pace import Pace
 from freshrank.jobs.schedule import Scheduler
 from freshrank.jobs.tally import Tally
 from freshrank.settings import Settings
-from freshrank.sources.kafka import Consumer
-from freshrank.sources.mapping import Mapper
+from freshrank.sources.kafka import Consumer, Message
+from freshrank.sources.messages import Reader
 from freshrank.store import generations, shards, status
 from freshrank.store.keys import SHARDS
 from freshrank.store.replica import Replica
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.mapper = Mapper(settings)
+        self.reader = Reader(settings)
         self.tally = Tally()
         self.store = Store(settings.redis_url, settings.namespace)
         with self.store.reaching():
@@ -38,6 +40,8 @@ class Worker:
         self.scheduler = Scheduler(self.store, settings)
         self.sharing, self.paying, self.reporting, self.planning = Pace(0.1), Pace(1.0), Pace(1.0), Pace(1.0)
         self.in_debt = True
+        self.brake = Brake(self.store, settings)
+        self.held: set[str] = set()  # partitions whose next messages had to wait
         with self.store.reaching():
             self.load()
 
@@ -52,6 +56,8 @@ class Worker:
                     stale = True
                     self.turn()
                     stale = False
+                    if self.held:
+                        stop.wait(RETRY_SECONDS)
                 except Stale:
                     pass
                 except RedisError as error:
@@ -86,13 +92,13 @@ class Worker:
             return
 
         backlog = sum(lag for _, lag in self.consumer.progress().values()) > self.settings.batch_size
-        if polled:
-            batch = decode(polled, self.offsets, self.mapper, self.rules, self.settings.catalogue_topic)
-            model, blobs = ingest(self.replica, batch)
-            self.committed(batch)
-            if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
-                refresh.write_lists(self.replica, model, blobs, self.settings.list_length)
-                self.tally.listed(polled.values())
+        try:
+            if polled:
+                self.consume(polled, backlog)
+        except Paused as reason:
+            self.tally.pause(str(reason))
+            self.held |= polled.keys()
+            self.seek()  # before any chore, which would move the offsets past what was polled
 
         self.sharing.run(self.share)
         if self.in_debt and not backlog:
@@ -101,6 +107,16 @@ class Worker:
             self.paying.run(self.pay)
         self.reporting.run(self.report)
         self.planning.run(self.scheduler.check)
+
+    def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
+        batch = decode(polled, self.offsets, self.reader, self.rules)
+        self.brake.admit(batch, polled.values())
+        model, blobs = ingest(self.replica, batch)
+        self.committed(batch)
+        self.held -= polled.keys()
+        if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
+            refresh.write_lists(self.replica, model, blobs, self.settings.list_length)
+            self.tally.listed(polled.values())
 
     def seek(self) -> None:
         """Resume each partition at the lowest offset that a shard needs; the others skip what they have."""
@@ -136,4 +152,8 @@ class Worker:
         ingest(self.replica, batch)
         self.committed(batch)
         self.consumer.announce()
+        if not self.consumer.needs_seek:
+            self.held &= progress.keys()  # others are now another worker's
+        if not self.held:
+            self.tally.resume()
         self.tally.report(self.store, self.replica.items, {name: lag for name, (_, lag) in progress.items()})

@@ -7,7 +7,7 @@ from typing import Any
 from freshrank.errors import FreshrankError
 
 
-def tls_context(options: Mapping[str, Any], setting: str) -> ssl.SSLContext:
+def tls_context(options: Mapping[Any, Any], setting: str) -> ssl.SSLContext:
     """Made up front, so that a bad file is named as such and not as a server that cannot be reached."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2

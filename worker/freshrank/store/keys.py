@@ -22,7 +22,7 @@ def by_shard(users: Iterable[str]) -> dict[int, list[str]]:
 
 class ShardKeys(NamedTuple):
     users: str  # hash: user → record
-    state: str  # hash: the generation, the number of events, and the next offset of each partition
+    state: str  # hash: the generation, the number of events, dead letters' bytes, each partition's offset
     owed: str  # set: users whose stored list is older than their record
     dead: str  # hash: topic:partition:offset → dead letter
     skipped: str  # hash: unknown event type → count

@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.keys import SHARDS, by_shard
 from freshrank.store.records import VERSION_SIZE
 from freshrank.store.store import Store
@@ -15,16 +16,6 @@ from freshrank.store.store import Store
 SCAN_SIZE = 2_000
 
 Outcome = Literal["done", "conflict", "stale"]
-
-
-class DeadLetter(msgspec.Struct):
-    """A message that could not be used."""
-
-    reason: str
-    topic: str
-    partition: int
-    offset: int
-    value: bytes | None
 
 
 @dataclass
@@ -41,7 +32,7 @@ class Ledger:
         offsets = {
             name: ("" if old is None else str(old), str(new)) for name, (old, new) in self.offsets.items()
         }
-        dead = {f"{d.topic}:{d.partition}:{d.offset}": msgspec.json.encode(d).decode() for d in self.dead}
+        dead = {letter.source: letter.encode().decode() for letter in self.dead}
         return msgspec.json.encode(
             vars(self) | {"generation": str(generation), "offsets": offsets, "dead": dead}
         )

@@ -5,9 +5,9 @@ from itertools import islice
 
 import msgspec
 
-from freshrank.store import generations, lease, shards
+from freshrank.store import dead_letters, generations, lease, shards
+from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.pulse import Beat, add_beat
-from freshrank.store.shards import DeadLetter
 from freshrank.store.store import Store
 
 SILENT_SECONDS = 30  # a worker that has not reported for this long is gone
@@ -18,6 +18,7 @@ class WorkerReport(msgspec.Struct):
     at: float  # by Redis's clock
     partitions: list[str]
     lag: int
+    paused: str | None = None  # why
 
 
 class Status(msgspec.Struct):
@@ -30,13 +31,14 @@ class Status(msgspec.Struct):
     lists_owed: int
     workers: int
     lag: int | None  # messages that live workers have yet to read
+    paused: list[str]  # why workers have stopped consuming
     offsets: dict[str, int]  # where a restart would resume
     skipped: dict[str, int]
     dead_letters: int
     dead_letter_examples: list[DeadLetter]
 
 
-def report(store: Store, beat: Beat, partitions: list[str]) -> None:
+def report(store: Store, beat: Beat, partitions: list[str], paused: str | None = None) -> None:
     """A partition has one reader, so whoever else last named one of these has lost it or died."""
     worker, now = beat.worker, store.client.time()[0]
     add_beat(store, beat, now)
@@ -44,7 +46,7 @@ def report(store: Store, beat: Beat, partitions: list[str]) -> None:
         if other != worker and (now - last.at > SILENT_SECONDS or set(last.partitions) & set(partitions)):
             sign_off(store, other)
     store.client.hset(
-        store.keys.workers, worker, msgspec.json.encode(WorkerReport(now, partitions, beat.lag))
+        store.keys.workers, worker, msgspec.json.encode(WorkerReport(now, partitions, beat.lag, paused))
     )
 
 
@@ -59,13 +61,6 @@ def read_status(store: Store) -> Status:
     skipped: Counter[str] = Counter()
     for counts in store.ask_shards(lambda redis, shard: redis.hgetall(shard.skipped)):
         skipped.update({name.decode(): int(count) for name, count in counts.items()})
-    dead = store.ask_shards(lambda redis, shard: redis.hlen(shard.dead))
-    letters = (
-        msgspec.json.decode(letter, type=DeadLetter)
-        for shard, count in zip(store.keys.shards, dead, strict=True)
-        if count
-        for _, letter in store.client.hscan_iter(shard.dead)
-    )
     return Status(
         namespace=store.namespace,
         users=sum(store.ask_shards(lambda redis, shard: redis.hlen(shard.users))),
@@ -76,12 +71,13 @@ def read_status(store: Store) -> Status:
         lists_owed=sum(store.ask_shards(lambda redis, shard: redis.scard(shard.owed))),
         workers=len(workers),
         lag=sum(worker.lag for worker in workers) if workers else None,
+        paused=sorted({worker.paused for worker in workers if worker.paused}),
         offsets={
             name: min(shard.get(name, 0) for shard in offsets) for name in sorted(set().union(*offsets))
         },
         skipped=dict(skipped.most_common()),
-        dead_letters=sum(dead),
-        dead_letter_examples=list(islice(letters, EXAMPLES)),
+        dead_letters=dead_letters.usage(store).letters,
+        dead_letter_examples=list(islice(dead_letters.read(store), EXAMPLES)),
     )
 
 

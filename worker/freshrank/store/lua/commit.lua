@@ -41,6 +41,7 @@ end
 
 -- 3. Write what became of the other messages, and move the offsets past them all.
 for source, letter in pairs(ledger.dead) do
+  redis.call('HINCRBY', state, 'dead_bytes', #letter - redis.call('HSTRLEN', dead, source))
   redis.call('HSET', dead, source, letter)
 end
 for name, count in pairs(ledger.skipped) do

@@ -1,0 +1,54 @@
+"""Commands about what the topics hold: before a worker reads them, and after it has refused some."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from freshrank.cli import display
+from freshrank.cli.options import AsJson, with_settings
+from freshrank.errors import FreshrankError
+
+if TYPE_CHECKING:
+    from freshrank.settings import Settings
+
+app = typer.Typer()
+
+
+class Action(StrEnum):
+    LIST = "list"
+    RETRY = "retry"
+    DROP = "drop"
+
+
+@app.command("dead-letters")
+@with_settings
+def dead_letters_(
+    settings: "Settings",
+    action: Annotated[Action, typer.Argument()] = Action.LIST,
+    topic: Annotated[str | None, typer.Option(help="Only those from this topic.")] = None,
+    reason: Annotated[str, typer.Option(help="Only those whose reason holds this text.")] = "",
+    everything: Annotated[bool, typer.Option("--all", help="Let drop take them all.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List refused messages, retry them under today's settings, or drop them. With --json, one a line."""
+    from freshrank.jobs.retry import retry
+    from freshrank.store import dead_letters
+    from freshrank.store.store import Store
+
+    if action is Action.DROP and not (everything or topic or reason):
+        raise FreshrankError("dropping cannot be undone: choose with --topic or --reason, or give --all")
+    store = Store(settings.redis_url, settings.namespace)
+    with store.reaching():
+        store.check_format()
+        if action is Action.LIST:
+            for letter in dead_letters.read(store, topic, reason):
+                (display.print_json if as_json else display.print_letter)(letter)
+            return
+        if action is Action.RETRY:
+            counts = vars(retry(store, settings, topic, reason))
+            summary = "Mended {mended:,} dead letters, which added {added:,} events; {left:,} are left."
+        else:
+            counts = {"dropped": dead_letters.drop(store, topic, reason)}
+            summary = "Dropped {dropped:,} dead letters."
+    display.print_json(counts) if as_json else print(summary.format(**counts))

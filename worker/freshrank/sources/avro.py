@@ -1,0 +1,98 @@
+"""Avro, through fastavro, into the plain values that JSON has."""
+
+import json
+from decimal import Decimal
+from io import BytesIO
+from typing import Any
+from uuid import UUID
+
+import fastavro
+import fastavro._read_common
+from fastavro.read import LOGICAL_READERS
+
+from freshrank.errors import BadEvent
+
+MOST_READS = 2**17  # one takes a byte or more, and may make a whole dict of it
+LONGEST_DECIMAL = 64  # bytes; the time to write one out grows with the square of this
+
+# Nulls and empty records take no bytes, so four bytes could ask for ten million of them.
+fastavro._read_common.MAX_ZERO_BYTE_ITEMS = 10_000
+
+
+def _decimal(data: bytes, schema: Any, _: object) -> int | str | bytes:
+    if len(data) > LONGEST_DECIMAL:
+        return data
+    unscaled, scale = int.from_bytes(data, signed=True), schema.get("scale", 0)
+    return str(Decimal(f"{unscaled}e-{scale}")) if scale else unscaled
+
+
+# Under names of our own: fastavro's readers make objects, and refuse a record for a field that we never use.
+LOGICAL_READERS.update(
+    {
+        "int-plain-date": lambda days, *_: days * 86_400,
+        "bytes-plain-decimal": _decimal,
+        "fixed-plain-decimal": _decimal,
+        "fixed-plain-uuid": lambda data, *_: str(UUID(bytes=data)),
+    }
+    | {
+        f"long-plain-{local}timestamp-{unit}": lambda ticks, *_, rate=rate: ticks * 10**6 // rate / 10**6
+        for local in ("", "local-")
+        for unit, rate in {"millis": 10**3, "micros": 10**6, "nanos": 10**9}.items()
+    }
+)
+
+
+def _plain(node: dict[str, Any]) -> dict[str, Any]:
+    return node | {"logicalType": f"plain-{node['logicalType']}"} if "logicalType" in node else node
+
+
+class _Rationed(BytesIO):
+    reads = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads += 1
+        if self.reads > MOST_READS:
+            raise ValueError("it holds too many values")
+        return super().read(size)
+
+
+class Schema:
+    def __init__(self, texts: list[str]) -> None:
+        """The last text is the schema, and those before it are the ones that it refers to."""
+        named: dict[str, Any] = {}
+        try:
+            for text in texts:
+                self._parsed = fastavro.parse_schema(json.loads(text, object_hook=_plain), named)
+            if len(texts) > 1:  # a reader is given one schema, so it must hold the others
+                self._parsed = fastavro.parse_schema(_inline(self._parsed, named, set()))
+        except Exception as error:  # fastavro's errors share no narrower base
+            raise BadEvent(f"its Avro schema is not valid: {error!a:.100}") from None
+
+    def read(self, payload: bytes) -> dict[str, Any]:
+        stream = _Rationed(payload) if len(payload) > MOST_READS else BytesIO(payload)
+        try:
+            record = fastavro.schemaless_reader(stream, self._parsed)
+        except EOFError:
+            raise BadEvent("the Avro is cut off") from None
+        except Exception as error:
+            raise BadEvent(f"the Avro does not fit its schema: {error!s:.100}") from None
+        if stream.tell() < len(payload):
+            raise BadEvent("the Avro does not fit its schema: bytes are left over")
+        if not isinstance(record, dict):
+            raise BadEvent("the Avro is not a record")
+        return record
+
+
+def _inline(schema: Any, named: dict[str, Any], defined: set[str]) -> Any:
+    """Put each named type in the place where it is first used."""
+    if isinstance(schema, list):
+        return [_inline(part, named, defined) for part in schema]
+    if isinstance(schema, str):
+        return _inline(named[schema], named, defined) if schema in named and schema not in defined else schema
+    if schema["type"] in ("record", "enum", "fixed"):
+        defined.add(schema["name"])
+    return {
+        key: _inline(value, named, defined) if key in ("type", "fields", "items", "values") else value
+        for key, value in schema.items()
+        if not key.startswith("__")
+    }

@@ -1,0 +1,80 @@
+"""Confluent's framing: a zero byte, the id of a schema in the registry, then the payload."""
+
+import time
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from freshrank.errors import BadEvent, FreshrankError
+from freshrank.settings import Settings
+from freshrank.sources.mapping import MAX_RECORD_SIZE, OVERSIZE
+from freshrank.sources.registry import Reference, Registered, Registry
+
+if TYPE_CHECKING:
+    from freshrank.sources.avro import Schema
+
+HEADER_SIZE = 5
+KEPT_SCHEMAS = 1_000
+MOST_REFERENCES = 100
+MISS_SECONDS = 10  # for which a refused id is not asked about again
+
+
+class Unframer:
+    def __init__(self, settings: Settings) -> None:
+        self.registry = Registry(settings) if settings.schema_registry_url else None
+        if self.registry and not find_spec("fastavro"):
+            raise FreshrankError(
+                "schema_registry_url needs the avro extra: run pip install '.[avro]' in freshrank's folder"
+            )
+        # A schema never changes, so a worker that knows its ids goes on while the registry is down.
+        self._schema = lru_cache(KEPT_SCHEMAS)(self._fetch)
+        self._schema_or_reason = lru_cache(KEPT_SCHEMAS)(self._try)
+
+    def open(self, value: bytes | None) -> dict[str, Any] | bytes | None:
+        """The record in an Avro message, or else what should be JSON. Raises `BadEvent` or `Paused`."""
+        if not value or value[0] or len(value) < HEADER_SIZE:
+            return value
+        if len(value) > MAX_RECORD_SIZE:
+            raise BadEvent(OVERSIZE)
+        schema = self._schema_or_reason(
+            int.from_bytes(value[1:HEADER_SIZE]), time.monotonic() // MISS_SECONDS
+        )
+        if isinstance(schema, str):
+            raise BadEvent(schema)
+        return schema.read(value[HEADER_SIZE:]) if schema else value[HEADER_SIZE:]
+
+    def _try(self, id: int, period: float) -> "Schema | str | None":
+        """`period` is only part of the cache's key, so that a refusal is forgotten when it ends."""
+        try:
+            return self._schema(id)
+        except BadEvent as error:
+            return str(error)
+
+    def _fetch(self, id: int) -> "Schema | None":
+        """None for a JSON Schema, whose payload needs none to be read."""
+        if self.registry is None:
+            raise BadEvent(
+                "binary data that looks like Avro from a registry (the schema_registry_url setting)"
+            )
+        from freshrank.sources.avro import Schema
+
+        found = self.registry.by_id(id) if 0 < id < 2**31 else None
+        if found is None:
+            raise BadEvent(f"the registry has no schema {id} (the schema_registry_url setting)")
+        if found.kind not in ("AVRO", "JSON"):
+            raise BadEvent(f"schema {id} is {found.kind:.20}, and only Avro and JSON are read")
+        return Schema(_with_references(self.registry, found, set())) if found.kind == "AVRO" else None
+
+
+def _with_references(registry: Registry, schema: Registered, seen: set[Reference]) -> list[str]:
+    """Each text after those that it refers to."""
+    texts = []
+    for reference in schema.references or ():
+        if reference not in seen:
+            seen.add(reference)
+            if len(seen) > MOST_REFERENCES:
+                raise BadEvent(f"its schema refers to more than {MOST_REFERENCES} others")
+            if not (found := registry.by_reference(reference)):
+                raise BadEvent(f"its schema refers to {reference.subject!r:.100}, which the registry lacks")
+            texts += _with_references(registry, found, seen)
+    return [*texts, schema.schema]
