@@ -108,7 +108,8 @@ def store(stack, tmp_path, monkeypatch):
 def recommender(stack, store):
     from freshrank import Recommender
 
-    return Recommender(stack.redis_url, stack.namespace)
+    with closing(Recommender(stack.redis_url, stack.namespace)) as recommender:
+        yield recommender
 
 
 @pytest.fixture
