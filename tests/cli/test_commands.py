@@ -30,6 +30,18 @@ def test_import_says_what_it_took_and_left_and_shows_progress_apart(freshrank):
     assert (again["usable"], again["added"], len(again["skipped"])) == (3, 0, 2)
 
 
+def test_flags_name_the_columns_of_several_files(freshrank, recommender, tmp_path):
+    (tmp_path / "a.csv").write_text("who,sku,day\nann,tent,02/01/2024\n")
+    (tmp_path / "b.tsv").write_text("who\tsku\tday\n\tmat\t\nann\tlamp\t01/01/2024\n")
+    flags = "--user-column", "who", "--ts-column", "day", "--day-first", "--default-type", "Purchase"
+    out = freshrank("import", "a.csv", "b.tsv", *flags).out
+    assert "Took 2 rows" in out and "b.tsv, line 2): user is missing" in out
+    assert recommender.history("ann") == [
+        Event("ann", "lamp", "purchase", ts=1704067200),
+        Event("ann", "tent", "purchase", ts=1704153600),
+    ]
+
+
 def test_replay_sends_a_file_through_kafka_and_status_tells_what_came_of_it(
     freshrank, stack, store, topic, send
 ):

@@ -1,4 +1,5 @@
 import gzip
+import time
 
 import msgspec
 import pytest
@@ -9,7 +10,7 @@ from freshrank.jobs.importer import import_files
 from freshrank.jobs.progress import silent
 from freshrank.jobs.rebuild import rebuild
 from freshrank.store.status import read_status
-from harness import shop, stored_list, stored_tally, tally
+from harness import consume, shop, stored_list, stored_tally, tally
 
 
 @pytest.fixture
@@ -44,6 +45,40 @@ def test_a_file_that_was_mended_reordered_or_cut_adds_only_its_new_rows(take, st
     assert take(["bob,tent,click,,9", "ann,tent,share,,9", *rows], type_weights={"share": 1}).added == 2
     assert take(["cy,tent,click,,9", *rows[:1:-1]]).added == 1
     assert read_status(store).events == 8
+
+
+@pytest.mark.parametrize(("ts", "count"), [("1700000000", 1), ("", 2)])
+def test_an_equal_row_in_another_file_is_an_overlap_only_if_it_has_a_time(stack, store, tmp_path, ts, count):
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path in paths:
+        path.write_text(f"user,item,ts\nann,tent,{ts}\n")
+    assert [import_files(stack.settings(), [*paths, paths[0]], silent).added for _ in range(2)] == [count, 0]
+
+
+def test_an_interrupted_import_is_finished_by_the_next(take, store, monkeypatch):
+    rows, ingest = [f"ann,item-{number % 3},click,," for number in range(10)], importer.ingest
+
+    def dying(replica, batch):
+        ingest(replica, batch)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(importer, "BATCH_SIZE", 4)
+        patch.setattr(importer, "ingest", dying)
+        take(rows)
+    assert (take(rows).added, read_status(store).events) == (6, 10)
+
+
+def test_one_instant_is_one_time_and_next_year_is_now(take, stack, store, topic, send, recommender):
+    forms = ["1700000000", "1700000000000", "1700000000000000", "2023-11-14T22:13:20Z"]
+    rows = [f"ann,item-{number},click,,{ts}" for number, ts in enumerate(forms)]
+    rows.append(f"ann,early,click,,{time.time() + 365 * 86400}")
+    assert [take(rows).added for _ in range(2)] == [5, 0]
+    send(topic, [{"user": "ann", "item": "later"}])
+    consume(stack.settings(topic), store, 1)
+    history = recommender.history("ann")
+    assert [event.ts for event in history[:4]] == [1700000000] * 4
+    assert [event.item for event in history[4:]] == ["early", "later"]
 
 
 def test_the_lines_of_one_order_may_share_its_id(take):

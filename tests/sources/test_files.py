@@ -1,14 +1,20 @@
 import csv
 import gzip
 import io
+import sys
 import tracemalloc
+from datetime import UTC, datetime
+from decimal import Decimal
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.events import Event
+from freshrank.settings import Settings
 from freshrank.sources.files import EventFile
 
 CLEAN = "user,item,type,rating,ts\n17850,042,rating,4.5,1706140800\nzoë,42,click,,1706832000\n"
@@ -23,9 +29,9 @@ JSON_LINES = (
 def saved(tmp_path_factory):
     folder = tmp_path_factory.mktemp("files")
 
-    def save(content, name="events"):
+    def save(content, name="events", **settings):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return EventFile(folder / name)
+        return EventFile(folder / name, Settings(**settings))
 
     return save
 
@@ -49,6 +55,7 @@ SPELLINGS = {
     "other names": "Timestamp,,movieId,User ID,stars\n1706140800000,0,042,17850,4.5\n2024-02-02,1,42,zoë,\n",
     "text over two lines": 'user,item,rating,ts,review\n17850,042,4.5,2024-01-25,"a,\n""b"""\n'
     '"zoë",42,,2024-02-02,"c" \n',
+    "double colons": CLEAN.replace(",", "::"),
     "JSON Lines": JSON_LINES,
     "JSON Lines, other names": JSON_LINES.replace('"ts"', '"timestamp"').replace('"user"', '"userId"'),
 }
@@ -61,6 +68,9 @@ def test_every_spelling_gives_the_same_events(saved, spelling):
 
 FAULTS = {
     "is empty": " \n\n",
+    "no column 'user', but the file has '1', '2', '5', '1706140800'.*--columns": "1,2,5,1706140800\n",
+    "both 'user' and 'user' could be": "user,item,user\na,i,b\n",
+    "cannot be read as Parquet": b"PAR1 and no more",
     "no rows below the header": "user,item\n",
     "but the file has 'who', 'item'": "who;item\nu;i\n",
     "but the file has 'who', 'what'": '{"who": 1, "what": 2}\n',
@@ -85,6 +95,87 @@ def test_a_fault_of_the_whole_file_is_one_line_with_its_cause(saved, cause):
     with pytest.raises(FreshrankError, match=f"^.*events: .*{cause}.*$") as caught:
         list(saved(FAULTS[cause]))
     assert not isinstance(caught.value, BadEvent)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("1::042::4.5::1706140800\n", {}),
+        ("1\t042\t4.5\t1706140800\n", {}),
+        ("042,1,x,4.5,1706140800\n", {"columns": "item,user,note,rating,ts"}),
+        ("user,item,rating,ts\n1,042,4.5,1706140800\n", {"columns": "user,item,rating,ts"}),
+        ("user,item,rating,ts\n1,042,4.5,1706140800\n".encode("utf-16"), {"encoding": "utf-16"}),
+        ("userId,movieId,rating,timestamp\n1,042,4.5,1706140800\n", {"preset": "segment"}),
+        (
+            "account,cookie,id,score,day.start\nNULL,1.0,042,4.5,25.1.2024\n",
+            {"mapping": {"user": "account,cookie", "item": "id", "rating": "score", "ts": "day.start"}},
+        ),
+        ("id,user,item,rating,ts\n7,1,042,4.5,1706140800\n", {"mapping": {"id": ""}}),
+        (
+            "user,item,rating,ts,state\n1,042,4.5,1706140800,ok\n1,9,1,1,void\n",
+            {"mapping": {"skip": {"state": ["void"]}}},
+        ),
+        (
+            '{"by": {"id": 1}, "lines": [{"sku": "042"}], "stars": 4.5, "timestamp": 1706140800}',
+            {"mapping": {"user": "by.id", "item": "lines[].sku"}},
+        ),
+    ],
+)
+def test_settings_say_what_the_file_does_not(saved, content, settings):
+    events = [row for _, row in saved(content, **settings) if isinstance(row, Event)]
+    assert events == [Event("1", "042", rating=4.5, ts=1706140800)]
+
+
+@pytest.mark.parametrize("field", ["user", "ts"])
+def test_a_misspelt_column_is_not_replaced_by_a_usual_one(saved, field):
+    with pytest.raises(
+        FreshrankError, match=f"no column 'oops', but the file has 'user', .*--{field}-column"
+    ):
+        list(saved(CLEAN, mapping={field: "oops"}))
+
+
+def test_a_key_that_first_shows_late_in_json_lines_is_read(saved):
+    lines = '{"user": "u", "item": "i"}\n' * 100 + '{"user": "u", "item": "i", "stars": 2}\n'
+    assert list(saved(lines))[-1] == (101, Event("u", "i", rating=2))
+
+
+def test_parquet_has_types_of_its_own(saved):
+    columns = {
+        "customer_id": [17850.0, None],
+        "sku": pyarrow.array([2**63 + 1, 2], pyarrow.uint64()),
+        "rating": [Decimal("4.5"), None],
+        "time": pyarrow.array([1706140800_250_000_001, 0], pyarrow.timestamp("ns", "Asia/Tokyo")),
+        "event_id": [b"e1", b"e2"],
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), content := io.BytesIO())
+    assert outcomes(saved(content.getvalue())) == [
+        (1, Event("17850", "9223372036854775809", "rating", 4.5, 1706140800.25, "e1")),
+        (2, "user is missing"),
+    ]
+
+
+def test_a_vendors_export_is_read_by_its_preset(saved):
+    at = datetime(2024, 1, 25, tzinfo=UTC)
+    common = {"user_id": None, "user_pseudo_id": "1.5", "event_timestamp": at}
+    rows = [
+        {**common, "event_name": "page_view", "items": []},
+        {**common, "event_name": "purchase", "items": [{"item_id": "a"}, {"item_id": "b"}]},
+    ]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), content := io.BytesIO())
+    (_, nothing), *events = outcomes(saved(content.getvalue(), preset="ga4"))
+    assert "holds no event" in nothing
+    assert events == [(2, Event("1.5", item, "purchase", ts=1706140800)) for item in "ab"]
+
+
+def test_standard_input_can_be_read_twice(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
+    file = EventFile("-")
+    assert [event for _ in range(2) for _, event in file] == EVENTS * 2
+
+
+def test_deep_nesting_costs_only_its_line(saved):
+    deep = '{"user": "u", "item": "i", "x": ' + "[" * 10_000 + "]" * 10_000 + "}\n"
+    assert outcomes(saved(deep + JSON_LINES))[:2] == [(1, "the JSON is nested too deeply"), (2, EVENTS[0])]
 
 
 def test_a_path_that_is_no_file(tmp_path):

@@ -25,9 +25,8 @@ from freshrank.model.warmup import warm_up
 from freshrank.products import Product
 from freshrank.serving.http.server import Server
 from freshrank.settings import Settings
-from freshrank.sources.files import EventFile
 from freshrank.sources.kafka import produce
-from freshrank.sources.survey import survey, usable_events
+from freshrank.sources.timeline import Timeline, read_timeline
 from freshrank.store import catalogue
 from freshrank.store.status import Status, read_status
 from freshrank.store.store import Store
@@ -82,16 +81,18 @@ class Demo:
 
 
 def run_demo(settings: Settings, path: Path | None, stay: bool) -> None:
-    file = EventFile(path, settings) if path else None
-    if file:
-        with display.progress_bars() as progress:
-            display.print_skipped(survey(file, settings, partial(progress, "Checking")).skipped)
-    console.print("freshrank demo", style="bold")
-    console.print(
-        f"The events are from {'your file' if file else 'a simulated shop'}. The worker and Redis are real. "
-        "The broker is librdkafka's mock cluster, which speaks Kafka's protocol but is not Apache Kafka."
-    )
     with ExitStack() as stack:
+        file = None
+        if path:
+            with display.progress_bars() as progress:
+                file = stack.enter_context(read_timeline([path], settings, settings, progress))
+            display.print_skipped(file.survey.skipped)
+        console.print("freshrank demo", style="bold")
+        console.print(
+            f"The events are from {'your file' if file else 'a simulated shop'}. "
+            "The worker and Redis are real. The broker is librdkafka's mock cluster, "
+            "which speaks Kafka's protocol but is not Apache Kafka."
+        )
         with display.progress_bars() as progress:
             progress("Starting Redis and the broker", None)
             redis, broker = stack.enter_context(local_redis()), stack.enter_context(local_broker())
@@ -132,9 +133,9 @@ def show_shop(demo: Demo) -> None:
     demo.show("Your list, from the new generation.", SHOPPER)
 
 
-def show_file(demo: Demo, file: EventFile) -> None:
+def show_file(demo: Demo, file: Timeline) -> None:
     with display.progress_bars() as progress:
-        events = usable_events(file, demo.settings, partial(progress, "Streaming"))
+        events = (event for event, _ in file.events(partial(progress, "Streaming")))
         last = next(events)
 
         def all_but_last() -> Iterator[Event]:

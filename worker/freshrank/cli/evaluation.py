@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from freshrank.cli import display
+from freshrank.cli.columns import with_columns
 from freshrank.cli.options import AsJson, EventsFile, with_settings
 from freshrank.errors import FreshrankError
 
@@ -18,6 +19,7 @@ ListLength = Annotated[int, typer.Option("-n", "--n", min=1, max=1000, help="The
 
 
 @with_settings
+@with_columns
 def evaluate(
     settings: "Settings",
     file: EventsFile,
@@ -34,7 +36,7 @@ def evaluate(
     if report:
         _check_writable(report, file)
     with display.progress_bars() as progress:
-        log = read_log(file, settings.model(), progress)
+        log = read_log(file, settings, progress)
         evaluation = comparison.evaluate(log, n, settings.threads, progress)
     if as_json:
         display.print_json(evaluation)
@@ -52,6 +54,7 @@ def evaluate(
 
 
 @with_settings
+@with_columns
 def tune(
     settings: "Settings",
     file: EventsFile,
@@ -70,7 +73,7 @@ def tune(
     _check_writable(output, file)
     read_config(output)
     with display.progress_bars() as progress:
-        log = read_log(file, settings.model(), progress)
+        log = read_log(file, settings, progress)
         tuned = tuning.tune(log, n, trials, settings.threads, progress)
     chosen = {name: value for search in tuned.searches for name, value in search.chosen.items()}
     if as_json:

@@ -13,7 +13,7 @@ import numpy as np
 from freshrank.events import Event
 from freshrank.model.items import key_of
 from freshrank.model.jit import Array, f32
-from freshrank.settings import ModelSettings
+from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.files import EventFile
 from freshrank.sources.survey import Skipped, survey, usable_events
 
@@ -67,8 +67,8 @@ class Log:
         return positions[: positions.searchsorted(before)]
 
 
-def read_log(path: Path, settings: ModelSettings, progress: Progress) -> Log:
-    file = EventFile(path)
+def read_log(path: Path, given: Settings, progress: Progress) -> Log:
+    file, settings = EventFile(path, given), given.model()
     found = survey(file, settings, partial(progress, "Checking"))
     log = Log(usable_events(file, settings, partial(progress, "Reading")), settings)
     log.skipped = found.skipped

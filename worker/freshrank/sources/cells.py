@@ -5,7 +5,7 @@ import re
 from freshrank.errors import BadEvent, FreshrankError
 
 # How databases, R and spreadsheets write "no value". Taken as an id, it would merge many users into one.
-_NO_VALUE = frozenset({"", "NA", "N/A", "#N/A", "NULL", "null", "None", "\\N", "NaN", "nan"})
+_NO_VALUE = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "NaN", "nan"})
 # Not three zeros: 1.000 and 1,000 may be a thousand.
 _SAVED_AS_FLOAT = re.compile(r"(0|-?[1-9]\d*)[.,]00?|\d(?:[.,]\d+)?[eE]\+\d+")
 _ID_FIELDS = frozenset({"user", "item", "id"})
