@@ -3,11 +3,13 @@
 import os
 import re
 import shutil
+from contextlib import ExitStack
 
 import msgspec
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import free_port
 from freshrank.products import Product
 from freshrank.store import status
@@ -98,6 +100,22 @@ def test_it_says_when_the_worker_or_redis_is_away(store, serve, page):
     expect(page.locator("#list")).to_have_text("Nothing to recommend yet.")
     store.client.set(store.keys.workers, "of the wrong type")
     expect(page.locator("#trouble")).to_contain_text(f"Redis at {store.address}")
+
+
+def test_it_says_when_a_worker_has_lost_kafka(stack, store, serve, page, monkeypatch):
+    monkeypatch.setattr("freshrank.sources.kafka.CLOSE_MS", 100)
+    with ExitStack() as with_broker:
+        broker = with_broker.enter_context(local_broker())
+        broker.create_topic("events", 1)
+        settings = stack.settings(
+            kafka_bootstrap_servers=broker.bootstrap_servers, kafka_options=KAFKA_OPTIONS
+        )
+        with running(settings) as until:
+            until(lambda: status.read_status(store).workers)
+            with_broker.close()
+            until(lambda: status.read_status(store).paused)
+            page.goto(str(serve().base_url))
+            expect(page.locator("#trouble")).to_contain_text("Kafka does not answer")
 
 
 def test_it_asks_for_the_key_until_it_is_right_unless_the_link_has_it(store, serve, page):

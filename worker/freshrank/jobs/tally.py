@@ -52,10 +52,10 @@ class Tally:
         if sent := [stamp for messages in polled if (stamp := messages[0].timestamp or 0) > 0]:
             self._beat.delay = max(self._beat.delay or 0, time.time() - min(sent) / 1000)
 
-    def report(self, store: Store, items: Items, lags: dict[str, int]) -> None:
+    def report(self, store: Store, items: Items, lags: dict[str, int], kafka_silent: bool) -> None:
         beat, self._beat = self._beat, Beat(self.worker)
         now = time.perf_counter()
         beat.seconds, self._beat_began = now - self._beat_began, now
         beat.generation, beat.lag = items.generation, sum(lags.values())
         beat.judged, beat.quality, beat.trending_quality = items.take_quality()
-        status.report(store, beat, list(lags), self.paused)
+        status.report(store, beat, list(lags), "Kafka does not answer" if kafka_silent else self.paused)

@@ -156,4 +156,5 @@ class Worker:
             self.held &= progress.keys()  # others are now another worker's
         if not self.held:
             self.tally.resume()
-        self.tally.report(self.store, self.replica.items, {name: lag for name, (_, lag) in progress.items()})
+        lags = {name: lag for name, (_, lag) in progress.items()}
+        self.tally.report(self.store, self.replica.items, lags, self.consumer.silent)

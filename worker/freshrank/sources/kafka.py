@@ -90,6 +90,11 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Until this holds, poll again with no work in between, or kafka-python may drop the join."""
         return bool(self._kafka.group_metadata().state == MemberState.STABLE)
 
+    @property
+    def silent(self) -> bool:
+        """Polls of an absent broker look like those of a quiet topic. Only heartbeats tell them apart."""
+        return bool(self._kafka._coordinator.heartbeat.session_timeout_expired())
+
     def poll(self, seconds: float, most: int) -> dict[str, list[Message]]:
         """Messages by partition. If `needs_seek` holds afterwards, drop them and seek."""
         try:

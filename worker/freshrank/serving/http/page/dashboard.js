@@ -12,7 +12,7 @@ async function refresh() {
   const [status, points] = await Promise.all([get("v1/status"), get("dashboard/pulse")]);
   const counts = [counted(status.workers, "worker"), counted(status.users, "user"), counted(status.events, "event")];
   byId("summary").textContent = [`namespace ${status.namespace}`, ...counts].join("  ·  ");
-  warn(status.workers ? "" : NO_WORKER);
+  warn(status.workers ? status.paused.map((reason) => `A worker has paused: ${reason}`).join("; ") : NO_WORKER);
   drawCharts(points, status);
   drawLetters(status.dead_letter_examples);
   await mendExplorer();
