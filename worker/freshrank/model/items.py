@@ -104,6 +104,7 @@ class Items:
         self.tables = self._blank(len(self.keys))._replace(flags=old.flags)
         for field in ("theta", "hessian", "samples", "now"):
             self.tables.shared[field] = old.shared[field]
+        self.tables.shared["samples"] //= 3  # so that samples come closer while θ adapts to new factors
         seed(self.tables, self.keys, 0, len(self))
 
     def changed(self, rows: Array | slice = slice(0)) -> None:
