@@ -56,15 +56,15 @@ def test_an_equal_row_in_another_file_is_an_overlap_only_if_it_has_a_time(stack,
 
 
 def test_an_interrupted_import_is_finished_by_the_next(take, store, monkeypatch):
-    rows, ingest = [f"ann,item-{number % 3},click,," for number in range(10)], importer.ingest
+    rows, batches = [f"ann,item-{number % 3},click,," for number in range(10)], importer._batches
 
-    def dying(replica, batch):
-        ingest(replica, batch)
+    def only_the_first(events):
+        yield next(batches(events))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(importer, "BATCH_SIZE", 4)
-        patch.setattr(importer, "ingest", dying)
+        patch.setattr(importer, "_batches", only_the_first)
         take(rows)
     assert (take(rows).added, read_status(store).events) == (6, 10)
 

@@ -113,13 +113,16 @@ class EventFile(Table):
 
     def _check(self, sample: list[Record]) -> None:
         names = tuple(dict.fromkeys(chain.from_iterable(sample)))
-        if not sample or (self._settings.preset and self._mapping_for(names) is self._mapping):
-            return  # a vendor's stream may begin with records that are about no item
+        if not sample:
+            return
         paths = self._settings.mapping.paths()
-        # The first records of JSON Lines need not have every key.
+        # The first records of JSON Lines need not have every key, and a vendor's may be about no item.
+        needed = [] if self._settings.preset or self._mapping.envelope else ["user", "item"]
         named = [field for field, texts in paths.items() if texts and self.format != "json"]
-        if not self._mapping.envelope and (missing := self._missing(names, ["user", "item", *named])):
+        if missing := self._missing(names, needed + named):
             raise self._refusal(names, missing[0])
+        if self._settings.preset and self._mapping_for(names) is self._mapping:
+            return
         if self.format != "json":
             self._layout_of(names)  # two columns for one field are then a fault of the file, not of each row
         check_times(list(self._times(sample)))

@@ -56,9 +56,8 @@ class Skips:
 
 
 def nothing_taken(cause: Skipped) -> FreshrankError:
-    return FreshrankError(
-        f"nothing was taken, as {cause.rows:,} rows are like line {cause.lines[0]}: {cause.reason}"
-    )
+    rows = f"{cause.rows:,} rows are like" if cause.rows > 1 else "of"
+    return FreshrankError(f"nothing was taken, because {rows} line {cause.lines[0]}: {cause.reason}")
 
 
 def survey(
