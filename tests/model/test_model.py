@@ -1,5 +1,6 @@
 """What a user of `Model` can rely on."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -160,3 +161,9 @@ def test_threads_may_share_a_model(trained):
 def test_a_bad_setting_is_named():
     with pytest.raises(FreshrankError, match="factor: no such setting"):
         Model(factor=8)
+
+
+def test_an_event_from_the_future_does_not_stay_the_latest(trained):
+    trained.learn(Event("ann", DEPARTMENTS["Pets"][0], ts=time.time() + 3e7))
+    trained.learn(Event("ann", item) for item in DEPARTMENTS["Coffee"][:4])
+    assert departments(trained.recommend("ann", 5)) == {"Coffee"}

@@ -11,7 +11,7 @@ FAMILY = {
     "svd++": {"b", "p", "y"},
     "time-svd++": {"b", "p", "y", "drift"},
 }
-NOW = 1_800_000_000
+NOW = 1_750_000_000
 
 
 class Plain:

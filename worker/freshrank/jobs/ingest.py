@@ -1,6 +1,5 @@
 """Load, learn, commit: the one path by which events reach their histories, from Kafka or a file."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -14,8 +13,6 @@ from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
 from freshrank.store.store import Stale, Store
-
-CLOCK_SKEW = 60  # seconds by which a producer's clock may be ahead of ours
 
 
 def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
@@ -37,8 +34,6 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         # 2. Learn, in time order across partitions. On another try, the items have learned already.
         lengths = model.users.rows["length"].copy()
         owners, entries = model.entries_of(events, keys)
-        now = time.time()
-        entries["ts"][entries["ts"] > now + CLOCK_SKEW] = now  # else it would stay its user's latest
         order = np.argsort(entries["ts"], kind="stable")
         model.absorb(owners[order], entries[order], frozen=not first_try)
         added: Counter[int] = Counter()

@@ -4,17 +4,19 @@ import time
 from collections.abc import Callable
 
 LARGEST_SHARE = 0.1  # of the time, for one chore
+LONGEST_REST = 5.0  # seconds: one slow run, such as one that compiles a kernel, says little about the next
 
 
 class Pace:
     """Every so many seconds, or more rarely if the chore is slow: no chore can starve the stream."""
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._seconds, self._clock = seconds, clock
         self._due = 0.0
 
     def run(self, chore: Callable[[], object]) -> None:
-        started = time.monotonic()
+        started = self._clock()
         if started >= self._due:
             chore()
-            self._due = started + max(self._seconds, (time.monotonic() - started) / LARGEST_SHARE)
+            took = self._clock() - started
+            self._due = started + max(self._seconds, min(took / LARGEST_SHARE, took + LONGEST_REST))

@@ -20,6 +20,8 @@ from freshrank.model.users import Users
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
 
+CLOCK_SKEW = 60  # seconds by which a producer's clock may be ahead of ours
+
 log = logging.getLogger(__name__)
 
 
@@ -73,9 +75,10 @@ class Model(Lookups):
             for name in {event.type for event in events}:
                 items.add_type(name)
             row_of, type_row, now = items.row_of, items.type_rows, time.time
+            latest = now() + CLOCK_SKEW  # an event from the future would stay its user's last for good
             entries = [
                 (
-                    now() if e.ts is None else e.ts,
+                    now() if e.ts is None or e.ts > latest else e.ts,
                     key,
                     row_of[e.item],
                     nan if e.rating is None else e.rating,
