@@ -11,11 +11,11 @@ def freshrank(stack, store, topic, monkeypatch, capsys):
     for name, value in stack.env(topic).items():
         monkeypatch.setenv(name, value)
 
-    def freshrank(*arguments):
+    def freshrank(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["freshrank", *arguments])
         with pytest.raises(SystemExit) as ending:
             main()
-        if ending.value.code:
+        if (ending.value.code or 0) != status:
             raise ending.value
         return capsys.readouterr()
 

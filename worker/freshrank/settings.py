@@ -244,6 +244,10 @@ class Settings(BaseSettings, ModelSettings):
             raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error
         return cls.of(**from_file | EnvSettingsSource(cls)() | flags)
 
+    @property
+    def all_topics(self) -> list[str]:
+        return sorted({*self.kafka_topics, *filter(None, [self.catalogue_topic])})
+
     def model(self, stored: ModelSettings | None = None) -> ModelSettings:
         """The model settings that were given, over the stored ones: a forgotten flag changes nothing."""
         given = self.model_dump(include=self.model_fields_set & ModelSettings.model_fields.keys())

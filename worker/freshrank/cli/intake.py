@@ -1,5 +1,6 @@
 """Commands about what the topics hold: before a worker reads them, and after it has refused some."""
 
+import logging
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,23 @@ class Action(StrEnum):
     LIST = "list"
     RETRY = "retry"
     DROP = "drop"
+
+
+@app.command()
+@with_settings
+def check(
+    settings: "Settings",
+    sample: Annotated[int, typer.Option(min=2, max=100_000, help="Messages to read of each topic.")] = 1000,
+    as_json: AsJson = False,
+) -> None:
+    """Try the settings on your topics and Redis, writing nothing. Exits with 1 if it is not safe to run."""
+    from freshrank.cli.check_report import print_check
+    from freshrank.jobs.check import check
+
+    display.start_logging(logging.ERROR)
+    found = check(settings, sample)
+    (display.print_json if as_json else print_check)(found)
+    raise typer.Exit(0 if found.safe else 1)
 
 
 @app.command("dead-letters")

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing, suppress
+from functools import partial
 from threading import Event as Flag
 
 from redis import RedisError
@@ -18,7 +19,6 @@ from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer, Message
 from freshrank.sources.messages import Reader
 from freshrank.store import generations, shards, status
-from freshrank.store.keys import SHARDS
 from freshrank.store.replica import Replica
 from freshrank.store.store import Stale, Store
 
@@ -98,7 +98,7 @@ class Worker:
         except Paused as reason:
             self.tally.pause(str(reason))
             self.held |= polled.keys()
-            self.seek()  # before any chore, which would move the offsets past what was polled
+            self.consumer.rewind(polled.values())  # before any chore moves the offsets past them
 
         self.sharing.run(self.share)
         if self.in_debt and not backlog:
@@ -119,14 +119,8 @@ class Worker:
             self.tally.listed(polled.values())
 
     def seek(self) -> None:
-        """Resume each partition at the lowest offset that a shard needs; the others skip what they have."""
         self.offsets = shards.offsets(self.store)
-
-        def lowest(partition: str) -> int | None:
-            stored = [shard[partition] for shard in self.offsets if partition in shard]
-            return min(stored) if len(stored) == SHARDS else None
-
-        self.consumer.seek(lowest)
+        self.consumer.seek(partial(shards.resume_at, self.offsets))
 
     def committed(self, batch: Batch) -> None:
         for shard, ledger in batch.ledgers.items():

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from freshrank.errors import FreshrankError
 from freshrank.local.extra import require_demo_extra
+from freshrank.store.server import OLDEST_MAJOR_VERSION
 
-OLDEST_MAJOR_VERSION = 7
 CONDA_PACKAGE = "redis-server 8.*"
 
 # Runs a command until stdin closes. The kernel closes that pipe however we end, kill -9 included.

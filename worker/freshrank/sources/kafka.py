@@ -67,10 +67,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._link = Link(settings)
         self._kafka, topics = self._link.open_consumer(options)
         self.needs_seek = True
-        wanted = {*settings.kafka_topics, *filter(None, [settings.catalogue_topic])}
-        for topic in wanted - topics:
+        for topic in set(settings.all_topics) - topics:
             log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
-        self._kafka.subscribe(sorted(wanted), listener=self)
+        self._kafka.subscribe(settings.all_topics, listener=self)
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         """Nothing to save: a batch in flight commits or is refused by Redis, whoever owns it by then."""
@@ -102,7 +101,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         except InvalidRequestError:  # a late SyncGroup; the next poll joins again
             return {}
         except OffsetOutOfRangeError as error:
-            lost = ", ".join(f"{_name(p)} at offset {offset}" for p, offset in error.args[0].items())
+            lost = ", ".join(f"{partition_name(p)} at offset {offset}" for p, offset in error.args[0].items())
             raise FreshrankError(
                 f"Kafka no longer has {lost}: unread messages have expired, or the topic was recreated"
             ) from None
@@ -112,12 +111,12 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             log.warning("Kafka: %s; trying again", error)
             self.needs_seek = True
             return {}
-        return {_name(partition): messages for partition, messages in polled.items()}
+        return {partition_name(partition): messages for partition, messages in polled.items()}
 
     def seek(self, offset_of: Callable[[str], int | None]) -> None:
         """Resume each assigned partition at its offset, or at its start if it has none."""
         self.needs_seek = False  # first, so that a rebalance meanwhile sets it again
-        offsets = {partition: offset_of(_name(partition)) for partition in self._kafka.assignment()}
+        offsets = {partition: offset_of(partition_name(partition)) for partition in self._kafka.assignment()}
         try:
             if unread := [partition for partition, offset in offsets.items() if offset is None]:
                 offsets |= self._kafka.beginning_offsets(unread, timeout_ms=BOOTSTRAP_MS)
@@ -125,6 +124,14 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._kafka.seek(partition, offset)
                 self._kafka.resume(partition)
         except (KafkaError, ValueError, KeyError):  # the broker is away, or the partition no longer ours
+            self.needs_seek = True
+
+    def rewind(self, polled: Iterable[list[Message]]) -> None:
+        """Have these messages polled again."""
+        try:
+            for first, *_ in polled:
+                self._kafka.seek(TopicPartition(first.topic, first.partition), first.offset)
+        except (KafkaError, ValueError, KeyError):  # a partition is no longer ours
             self.needs_seek = True
 
     def progress(self) -> dict[str, tuple[int, int]]:
@@ -137,7 +144,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._kafka.highwater(partition),
                 )
                 if position is not None:
-                    progress[_name(partition)] = position, max(0, (end or 0) - position)
+                    progress[partition_name(partition)] = position, max(0, (end or 0) - position)
         return {} if self.needs_seek else progress
 
     def announce(self) -> None:
@@ -181,5 +188,5 @@ def produce(settings: Settings, events: Iterable[Event]) -> int:
         return producer.send(events)
 
 
-def _name(partition: TopicPartition) -> str:
+def partition_name(partition: TopicPartition) -> str:
     return f"{partition.topic}:{partition.partition}"

@@ -116,7 +116,8 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
 
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
         def failed(error: Exception) -> None:
-            if self.closed:
+            # The try that the deadline cuts short says less than those before it.
+            if self.closed or (self._link.fault and isinstance(error, KafkaTimeoutError)):
                 return
             self._link.fault = fault = f"{_explain(error)} ({node.host}:{node.port})"
             if self._link.unattended and fault not in self._logged:

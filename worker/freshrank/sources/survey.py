@@ -44,8 +44,7 @@ class Skips:
         self._kinds: defaultdict[str, Skipped] = defaultdict(lambda: Skipped(file=file))
 
     def count(self, line: int, error: BadEvent) -> None:
-        # Faults that differ only in their value are one kind.
-        kind = str(error) if isinstance(error, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(error))
+        kind = kind_of(error)
         if kind in self._kinds or len(self._kinds) < MOST_REASONS:
             self._kinds[kind].count(line, str(error))
         else:
@@ -53,6 +52,11 @@ class Skips:
 
     def commonest(self) -> list[Skipped]:
         return sorted(self._kinds.values(), key=lambda skipped: -skipped.rows)
+
+
+def kind_of(error: BadEvent) -> str:
+    """Faults that differ only in their value are one kind."""
+    return str(error) if isinstance(error, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(error))
 
 
 def nothing_taken(cause: Skipped) -> FreshrankError:

@@ -101,6 +101,12 @@ def offsets(store: Store) -> list[dict[str, int]]:
     ]
 
 
+def resume_at(offsets: list[dict[str, int]], partition: str) -> int | None:
+    """The lowest offset that a shard needs, or None for the start. The others skip what they have."""
+    stored = [shard[partition] for shard in offsets if partition in shard]
+    return min(stored) if len(stored) == SHARDS else None
+
+
 def count_events(store: Store) -> int:
     return sum(
         int(count or 0) for count in store.ask_shards(lambda redis, shard: redis.hget(shard.state, "events"))

@@ -1,0 +1,61 @@
+"""What `freshrank check` shows."""
+
+import msgspec
+from rich.filesize import decimal as in_bytes
+
+from freshrank.cli.display import excerpt, plain
+from freshrank.jobs.check import Check, Memory
+from freshrank.jobs.trial import Trial
+from freshrank.store.server import Server
+
+MOST_LINES = 5  # of one example's events
+MOST_TYPES = 20
+
+
+def print_check(check: Check) -> None:
+    if check.redis:
+        _print_redis(check.redis)
+    for trial in check.topics:
+        _print_trial(trial)
+    if check.memory:
+        _print_memory(check.memory)
+    for label, findings in ("Warning", check.warnings), ("Problem", check.problems):
+        for finding in findings:
+            print(f"{label}: {plain(finding)}")
+    print("Safe to run." if check.safe else "Not safe to run.")
+
+
+def _print_redis(redis: Server) -> None:
+    used = f", {in_bytes(redis.used_memory)} used" if redis.used_memory else ""
+    limit = f" of {in_bytes(redis.max_memory)}" if redis.max_memory else ""
+    print(f"Redis {redis.version or '(version unknown)'} at {redis.address}{used}{limit}\n")
+
+
+def _print_trial(trial: Trial) -> None:
+    size = f"{trial.partitions} partitions, {trial.unread:,} unread"
+    print(f"Topic {trial.topic}: {size}, {trial.sampled:,} sampled")
+    for example in trial.examples:
+        print(f"  {plain(excerpt(example.value))}")
+        for content in example.becomes[:MOST_LINES]:
+            print(f"    -> {plain(msgspec.json.encode(content).decode())}")
+    for label, types in ("Events", trial.types), ("Unknown types", trial.unknown_types):
+        if types:
+            print(
+                f"  {label}: "
+                + ", ".join(f"{plain(name)} {n:,}" for name, n in types.most_common(MOST_TYPES))
+            )
+    for reject in trial.rejects:
+        fix = f" (the {reject.fix} setting)" if reject.fix and reject.fix not in reject.reason else ""
+        print(f"  Refused {reject.count:,}: {plain(reject.reason)}{fix}")
+        place = f"partition {reject.partition}, offset {reject.offset}"
+        print(f"    such as {place}: {plain(excerpt(reject.value))}")
+    print()
+
+
+def _print_memory(memory: Memory) -> None:
+    sizes = memory.footprint
+    amount = " to ".join(dict.fromkeys(map(in_bytes, (memory.least, memory.most))))
+    print(
+        f"Memory: {sizes.per_event:,} bytes an event, {sizes.per_user:,} a user, {sizes.per_item:,} an item"
+    )
+    print(f"  About {memory.events:,} unread events will take {amount} of Redis.\n")

@@ -1,0 +1,100 @@
+"""What a worker would make of a sample of one topic."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
+from freshrank.events import Event
+from freshrank.jobs.batch import contents_of
+from freshrank.products import Product
+from freshrank.settings import ModelSettings, Settings
+from freshrank.sources.messages import Reader
+from freshrank.sources.presets import PRESETS
+from freshrank.sources.survey import MOST_REASONS, kind_of
+from freshrank.sources.topic_sample import Sample
+
+EXAMPLES = 3
+
+
+@dataclass
+class Example:
+    value: bytes | None
+    becomes: list[Event | Product]
+
+
+@dataclass
+class Reject:
+    reason: str  # of the first such message, as are the rest
+    fix: str | None
+    partition: int
+    offset: int
+    value: bytes | None
+    count: int = 0
+
+
+@dataclass
+class Trial:
+    topic: str
+    partitions: int
+    unread: int
+    sampled: int
+    usable: int = 0  # events, or entries of the catalogue
+    rated: int = 0
+    off_scale: int = 0
+    types: Counter[str] = field(default_factory=Counter)
+    unknown_types: Counter[str] = field(default_factory=Counter)
+    rejects: list[Reject] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    better_preset: str | None = None
+
+
+def try_out(sample: Sample, reader: Reader, rules: ModelSettings) -> tuple[Trial, list[Event]]:
+    trial = Trial(sample.topic, sample.partitions, sample.unread, len(sample.messages))
+    events: list[Event] = []
+    rejects: dict[str, Reject] = {}
+    for message in sample.messages:
+        usable = []
+        for _, content in contents_of(message, reader, rules):
+            if isinstance(content, UnknownType):
+                trial.unknown_types[content.name] += 1
+            elif isinstance(content, BadEvent):
+                kind = kind_of(content) if kind_of(content) in rejects or len(rejects) < MOST_REASONS else ""
+                reason = str(content) if kind else "other reasons"
+                first = Reject(reason, _fix(reason), message.partition, message.offset, message.value)
+                rejects.setdefault(kind, first).count += 1
+                trial.off_scale += isinstance(content, OffScale)
+            else:
+                usable.append(content)
+        trial.usable += len(usable)
+        own = [event for event in usable if isinstance(event, Event)]
+        is_news = not own or own[0].type not in trial.types  # one example of each type says the most
+        if usable and is_news and len(trial.examples) < EXAMPLES:
+            trial.examples.append(Example(message.value, usable))
+        trial.types.update(event.type for event in own)
+        events += own
+    trial.rated = sum(event.rating is not None for event in events)
+    trial.rejects = sorted(rejects.values(), key=lambda reject: -reject.count)
+    return trial, events
+
+
+def better_preset(sample: Sample, usable: int, settings: Settings, rules: ModelSettings) -> str | None:
+    """The preset that makes the most events of the sample, if that is more than `usable`."""
+    yields: dict[str | None, int] = {None: usable}
+    for name in PRESETS:
+        with suppress(FreshrankError):  # the user's own mapping may not go with it
+            reader = Reader(settings.model_copy(update={"preset": name}))
+            yields[name] = try_out(sample, reader, rules)[0].usable
+    return max(yields, key=yields.__getitem__)
+
+
+def _fix(reason: str) -> str | None:
+    """The setting that bears on a reason, if there is one."""
+    if " setting)" in reason:
+        return reason.rpartition("(the ")[2].removesuffix(" setting)")
+    if "day or month first" in reason:
+        return "mapping.day_first"
+    if "tombstone" in reason:
+        return "mapping.tombstones"
+    field = "rating" if reason.endswith("has no rating") else reason.partition(" ")[0]
+    return f"mapping.{field}" if field in Event.__struct_fields__ else None
