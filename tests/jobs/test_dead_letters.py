@@ -1,3 +1,4 @@
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from freshrank.sources.messages import Reader
 from freshrank.store import dead_letters, records, shards
 from freshrank.store.status import read_status
 from freshrank.store.store import Store
-from harness import caught_up, consume, new_replica, running, stored_list, stored_tally
+from harness import caught_up, consume, new_replica, running, stepped, stored_list, stored_tally, wait_until
 
 GOOD, JUNK = b'{"user": "ann", "item": "a"}', b"junk"
 REFUND = b'{"user": "ann", "item": "a", "type": "refund"}'
@@ -130,3 +131,18 @@ def test_a_changed_producer_stops_the_worker_and_nothing_is_lost(stack, store, s
     consume(mended, store, 220)
     assert retry(store, mended).left == 0
     assert stored_tally(store).total() == 620 and caught_up(store, 220)
+
+
+def test_a_paused_worker_still_gets_through_a_rebalance(stack, store, topic, send, monkeypatch):
+    joined_at_rest = []
+    send(topic, [JUNK])
+    with stepped(stack.settings(topic, max_dead_letters=0)) as worker:
+        wait_until(lambda: worker.held, worker.turn)
+        worker.consumer.on_partitions_revoked([])  # asks to join again
+        stop = threading.Event()
+        # A rest in the middle of a join would lose it.
+        monkeypatch.setattr(
+            stop, "wait", lambda _: (joined_at_rest.append(worker.consumer.joined), stop.set())
+        )
+        worker.run(stop)
+    assert joined_at_rest == [True]

@@ -56,7 +56,7 @@ class Worker:
                     stale = True
                     self.turn()
                     stale = False
-                    if self.held:
+                    if self.held and self.consumer.joined:
                         stop.wait(RETRY_SECONDS)
                 except Stale:
                     pass
