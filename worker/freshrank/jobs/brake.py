@@ -1,7 +1,8 @@
 """When to stop consuming, rather than run through a topic that can no longer be read."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from freshrank.errors import Paused
 from freshrank.jobs.batch import Batch
@@ -21,8 +22,9 @@ class Brake:
         self._excess = Counter[str]()  # dead letters less other messages, and never below 0
         self._unknown = Counter[str]()  # events of unknown types since the last usable one
 
-    def admit(self, batch: Batch, polled: Iterable[Sequence[Message]]) -> None:
-        """Raise `Paused` for a batch that must not be committed."""
+    @contextmanager
+    def admitting(self, batch: Batch, polled: Iterable[Sequence[Message]]) -> Iterator[None]:
+        """Raise `Paused` for a batch that must not be committed. One whose commit fails is not counted."""
         dead = batch.dead_letters
         refused, read = Counter(letter.topic for letter in dead), Counter[str]()
         for messages in polled:
@@ -39,6 +41,7 @@ class Brake:
                     raise _flood(f"topic {topic!r} has only types with no weight in type_weights")
         if dead:
             self._make_sure_of_room(len(dead), sum(len(letter.encode()) for letter in dead))
+        yield
         self._excess, self._unknown = excess, unknown
 
     def _make_sure_of_room(self, letters: int, size: int) -> None:

@@ -110,8 +110,8 @@ class Worker:
 
     def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
         batch = decode(polled, self.offsets, self.reader, self.rules)
-        self.brake.admit(batch, polled.values())
-        model, blobs = ingest(self.replica, batch)
+        with self.brake.admitting(batch, polled.values()):
+            model, blobs = ingest(self.replica, batch)
         self.committed(batch)
         self.held -= polled.keys()
         if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
