@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from threading import Barrier
 
 import pytest
 from redis import ConnectionError
@@ -9,7 +11,7 @@ from freshrank.jobs.rebuild import rebuild
 from freshrank.jobs.refresh import pay_all
 from freshrank.store import shards
 from freshrank.store.status import read_status
-from harness import items, learn, stored_list
+from harness import PATIENCE, items, learn, stored_list
 
 ALL = [Event("ann", "tent", ts=1, id="e1"), Event("ann", "stove", ts=2), Event("ann", "lamp", rating=4, ts=3)]
 
@@ -83,3 +85,20 @@ def test_a_merge_the_other_way_at_the_same_time_loses_nothing(recommender, monke
     before_commit(monkeypatch, commit, lambda: recommender.merge("ann", "visitor"))
     recommender.merge("visitor", "ann")
     assert len(recommender.history("ann") + recommender.history("visitor")) == 3
+
+
+def test_two_merges_in_opposite_directions_lose_nothing(store, recommender, monkeypatch):
+    commit, commits, together = shards.commit, count(), Barrier(2, timeout=PATIENCE)
+
+    def in_step(*arguments):
+        if next(commits) >= 8:  # two rounds, each of two copies and then two deletions
+            return commit(*arguments)
+        together.wait()
+        outcome = commit(*arguments)
+        together.wait()
+        return outcome
+
+    monkeypatch.setattr(shards, "commit", in_step)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(recommender.merge, ["ann", "visitor"], ["visitor", "ann"]))
+    assert sorted(len(recommender.history(user)) for user in ("ann", "visitor")) == [0, 3]

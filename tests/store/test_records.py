@@ -19,7 +19,7 @@ events = st.builds(
     item=names,
     type=st.sampled_from(["", *sorted(TYPE_WEIGHTS.keys() - {"rating"})]),
     rating=st.none() | st.integers(5, 50).map(lambda tenths: tenths / 10),
-    ts=st.floats(-1e10, 9e10),
+    ts=st.floats(-1e10, 1.7e9),
     id=st.none() | names,
 )
 

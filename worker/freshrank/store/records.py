@@ -3,6 +3,7 @@
 The version is a hash of the rest, so equal versions mean equal records even after Redis has lost writes.
 """
 
+import secrets
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from math import isnan
@@ -30,7 +31,7 @@ RATING_FIELDS = "rating_p", "rating_p_drift", "rating_b"
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
-    generation: int = -1  # of the item tables that the vectors fit
+    generation: int = -1  # of the item tables that the vectors fit; negative for none
     p: bytes = b""  # empty stands for zeros
     rating_side: bytes = b""  # the RATING_FIELDS, likewise
     history: bytes = b""  # STORED_ENTRY, oldest first
@@ -104,13 +105,22 @@ def pack(model: Model, before: Mapping[str, bytes], events: Iterable[Event]) -> 
 
 
 def join(*blobs: bytes) -> bytes:
-    """One record with the events of all, each once. It has no vectors, so its first reader folds it."""
+    """One record with the events of all, each once. It has no vectors, so its first reader folds it.
+
+    Its version is always new, so of two merges in opposite directions only one can go on to delete.
+    """
     parts = [parse(blob) for blob in blobs]
     stored = np.frombuffer(b"".join(part.history for part in parts), STORED_ENTRY)
     _, firsts = np.unique(stored[["key", "item", "type"]], return_index=True)
     distinct = stored[np.sort(firsts)]
     history = distinct[np.argsort(distinct["ts"], kind="stable")]
-    return seal(Record(history=history.tobytes(), ids=tuple({id: None for part in parts for id in part.ids})))
+    return seal(
+        Record(
+            -1 - secrets.randbits(62),
+            history=history.tobytes(),
+            ids=tuple({id: None for part in parts for id in part.ids}),
+        )
+    )
 
 
 def count(blob: bytes) -> int:
