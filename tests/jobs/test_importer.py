@@ -10,7 +10,7 @@ from freshrank.jobs.importer import import_files
 from freshrank.jobs.progress import silent
 from freshrank.jobs.rebuild import rebuild
 from freshrank.store.status import read_status
-from harness import consume, shop, stored_list, stored_tally, tally
+from harness import caught_up, consume, running, shop, stored_list, stored_tally, tally
 
 
 @pytest.fixture
@@ -133,3 +133,31 @@ def test_the_scale_of_the_first_import_holds_for_the_next(take, recommender):
     take(["ann,a,rating,90,1"], rating_scale="0,100")
     assert take(["bob,a,rating,80,1"]).added == 1
     assert 5 < recommender.predict("cy", "a") <= 100
+
+
+def test_a_file_with_no_times_that_is_sorted_by_item_makes_no_trend_of_its_last_items(take, recommender):
+    sizes = {"bestseller": 900} | {f"niche-{number}": 60 for number in range(30)}
+    take([f"{item}-{user},{item}" for item, size in sizes.items() for user in range(size)], "user,item")
+    assert recommender.trending(1)[0].item == "bestseller"
+
+
+def test_an_import_beside_a_running_worker_counts_each_event_once(
+    stack, store, topic, send, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(importer, "BATCH_SIZE", 100)
+    events, path = shop(3000), tmp_path / "events.jsonl"
+    old, live = events[::2], events[1::2]  # the same users on both sides
+    path.write_bytes(msgspec.json.Encoder().encode_lines(old))
+    settings, ingest, waves = stack.settings(topic), importer.ingest_all, iter(range(0, len(live), 100))
+
+    def with_traffic(batches):
+        for batch, start in zip(batches, waves, strict=True):
+            send(topic, live[start : start + 100])
+            yield batch
+
+    monkeypatch.setattr(importer, "ingest_all", lambda *args: ingest(*args[:-1], with_traffic(args[-1])))
+    with running(settings) as until:
+        until(lambda: read_status(store).workers)
+        assert import_files(settings, [path], silent).added == len(old)
+        until(lambda: caught_up(store, len(live)))
+    assert stored_tally(store) == tally(events)

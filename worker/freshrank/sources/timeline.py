@@ -17,12 +17,14 @@ from freshrank.sources.survey import PROGRESS_EVERY, Survey, survey
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Event).decode
 _IN_ORDER = """
     SELECT event, row_number() OVER (PARTITION BY ts, file, event ORDER BY rowid)
-    FROM events ORDER BY ts, rowid
+    FROM events
+    ORDER BY ts, CASE WHEN :shuffle AND file = 0 THEN rowid * 2654435761 % 4294967296 ELSE rowid END
 """
 
 
 class Timeline:
-    """The usable events of some files, oldest first. Those with no time come last, in the order read.
+    """The usable events of some files, oldest first. Those with no time come last, in the order read,
+    unless that order is by item: then they are shuffled.
 
     In a file's own order, which is often by user or by item, the model would see trends that never were.
     """
@@ -31,6 +33,8 @@ class Timeline:
         self.survey = Survey(0, [])
         self._database = database
         self._files = 0
+        self._last_item = ""
+        self._runs = 0  # rows with no time that repeat the item above, less those that do not
         self._unsaved: list[tuple[float, int, bytes]] = []
         database.execute("CREATE TABLE events (ts REAL, file INTEGER, event BLOB)")
 
@@ -42,7 +46,8 @@ class Timeline:
 
     def events(self, progress: Callable[[float], None]) -> Iterator[tuple[Event, int]]:
         """Each event, and its number among equal ones, from 1."""
-        for done, (event, number) in enumerate(self._database.execute(_IN_ORDER)):
+        rows = self._database.execute(_IN_ORDER, {"shuffle": self._runs > 0})
+        for done, (event, number) in enumerate(rows):
             if not done % PROGRESS_EVERY:
                 progress(done / self.survey.usable)
             yield _decode(event), number
@@ -51,6 +56,9 @@ class Timeline:
     def _keep(self, event: Event) -> None:
         # An equal row in another file is an overlap if it has a time, and a repeat if it has none.
         ts, file = (MAX_TIME, 0) if event.ts is None else (event.ts, self._files)
+        if event.ts is None:
+            self._runs += 1 if event.item == self._last_item else -1
+            self._last_item = event.item
         self._unsaved.append((ts, file, _encode(event)))
         if len(self._unsaved) == PROGRESS_EVERY:
             self._save()
