@@ -29,7 +29,7 @@ lock: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	$(COMPILE) --extra avro --extra demo --group dev -o requirements/dev.txt
 	$(COMPILE) --extra demo -c requirements/dev.txt -o requirements/demo.txt
-	$(COMPILE) -c requirements/dev.txt -o requirements/runtime.txt
+	$(COMPILE) --extra avro -c requirements/dev.txt -o requirements/runtime.txt
 
 $(VENV)/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing $< into $(VENV)"
