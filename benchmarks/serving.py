@@ -62,6 +62,7 @@ def main(path):
             stored, live = np.transpose(clicks[1:])  # the first also connects and loads
             assert feeder.is_alive(), "the stream ended before the clicks did"
             feeder.terminate()
+            recommender.close()
         report(f"at {RATE:,} events/s, click to stored list", stored)
         report(f"at {RATE:,} events/s, click to live lookup", live)
 

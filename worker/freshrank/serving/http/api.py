@@ -18,6 +18,7 @@ from freshrank.products import Product
 from freshrank.serving.http import schemas
 from freshrank.serving.http.guard import Refused
 from freshrank.serving.http.queries import documented, read_query
+from freshrank.serving.http.together import Together
 from freshrank.serving.recommender import Recommender
 from freshrank.sources.mapping import Mapper
 from freshrank.store.status import read_status
@@ -33,7 +34,7 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def add_api(app: FastAPI, recommender: Recommender) -> None:
-    mapper = Mapper(recommender.settings)
+    mapper, together = Mapper(recommender.settings), Together(recommender)
     senders = ThreadPoolExecutor(SENDERS)  # an absent broker holds these threads, and not the lookups'
 
     @app.get("/v1/recommendations", **documented(schemas.ListQuery, schemas.Ranking))
@@ -44,7 +45,7 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
             raise Refused(422, "give either user or seen", "query", "user")
         if query.user is None:
             return json_response(recommender.recommend_from(query.seen, query.n, **query.options()).as_json())
-        return json_response(recommender.recommend(query.user, query.n, **query.options()).as_json())
+        return json_response((await together.recommend(query.user, query.n, query.options())).as_json())
 
     @app.post("/v1/recommendations", response_model=schemas.Rankings)
     def recommend_many(query: schemas.BatchQuery) -> Response:
