@@ -47,6 +47,11 @@ def test_copies_count_once():
     assert len(log_of([Event(user, "i", id=id) for user in "ab" for id in ("e", "e", None, None)])) == 6
 
 
+def test_lines_of_one_order_share_an_id_and_are_no_copies():
+    lines = [("tent", "cart"), ("tent", "purchase"), ("stove", "purchase")]
+    assert len(log_of([Event("ann", item, kind, id="order-1") for item, kind in lines * 2])) == 3
+
+
 @pytest.mark.parametrize(
     ("times", "said"),
     [

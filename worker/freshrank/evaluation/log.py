@@ -78,7 +78,7 @@ def read_log(path: Path, given: Settings, progress: Progress) -> Log:
 def _without_copies(events: Iterable[Event]) -> list[Event]:
     distinct: dict[object, Event] = {}
     for row, event in enumerate(events):
-        distinct.setdefault((event.user, event.id) if event.id else row, event)
+        distinct.setdefault((event.user, event.id, event.item, event.type) if event.id else row, event)
     return list(distinct.values())
 
 
