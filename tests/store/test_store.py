@@ -14,6 +14,7 @@ from harness import clicks, learn
         "127.0.0.1:1",
         "http://:hunter2@127.0.0.1:1",
         "redis://me:12/hunter2@127.0.0.1:1",
+        "redis://:pass@hunter2/x@127.0.0.1:1",
         "redis://:hunter2#x@127.0.0.1:1",
         "redis://:hunter2@127.0.0.1:1?no_such_option=1",
     ],

@@ -68,7 +68,7 @@ def _client(url: str, answer_seconds: float) -> redis.Redis:
     try:
         parts = urlsplit(url)
         # An unescaped / or # in a password would turn its first half into the address that errors show.
-        if parts.scheme != "unix" and "@" in url and "@" not in parts.netloc:
+        if parts.scheme != "unix" and url.count("@") > parts.netloc.count("@"):
             raise ValueError
         client = redis.Redis.from_url(
             url,
