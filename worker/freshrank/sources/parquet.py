@@ -15,7 +15,9 @@ def parquet_batches(file: BinaryIO) -> Iterator[tuple[float, list[Record]]]:
         import pyarrow
         from pyarrow import parquet
     except ImportError:
-        raise FreshrankError("Parquet needs an extra: pip install 'freshrank[parquet]'") from None
+        raise FreshrankError(
+            "Parquet needs the parquet extra: run pip install '.[parquet]' in freshrank's folder"
+        ) from None
     try:
         reader, done = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False), 0
         # Python's times end at microseconds. What Parquet stores is UTC, whatever zone it names.
