@@ -7,8 +7,8 @@ import pytest
 from freshrank import FreshrankError
 from freshrank.jobs import importer
 from freshrank.jobs.importer import import_files
-from freshrank.jobs.progress import silent
 from freshrank.jobs.rebuild import rebuild
+from freshrank.progress import silent
 from freshrank.store.status import read_status
 from harness import caught_up, consume, running, shop, stored_list, stored_tally, tally
 

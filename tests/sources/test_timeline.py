@@ -1,7 +1,7 @@
 import random
 import tracemalloc
 
-from freshrank.jobs.progress import silent
+from freshrank.progress import silent
 from freshrank.settings import Settings
 from freshrank.sources import timeline
 

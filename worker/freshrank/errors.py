@@ -1,5 +1,9 @@
 """Errors that a user can act on. The command prints them as one line, with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class FreshrankError(Exception):
     """The message names the cause and, where there is one, the fix."""
@@ -29,3 +33,12 @@ class Paused(FreshrankError):
 
 class Unreachable(FreshrankError, ConnectionError):
     """Kafka or Redis did not answer."""
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make a fault in reading or writing a file one line."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error

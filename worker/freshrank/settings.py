@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
-from freshrank.errors import FreshrankError, OffScale, UnknownType
+from freshrank.errors import FreshrankError, OffScale, UnknownType, naming
 from freshrank.events import Event
 
 CONFIG_FILE = Path("freshrank.toml")
@@ -238,10 +238,8 @@ class Settings(BaseSettings, ModelSettings):
     @classmethod
     def load(cls, config: Path | None = None, /, **flags: Any) -> Self:
         path = config or CONFIG_FILE
-        try:
+        with naming(path):
             from_file = tomllib.loads(path.read_text("utf-8-sig")) if config or path.exists() else {}
-        except (OSError, ValueError) as error:
-            raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error
         return cls.of(**from_file | EnvSettingsSource(cls)() | flags)
 
     @property

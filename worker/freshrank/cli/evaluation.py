@@ -10,7 +10,7 @@ import typer
 from freshrank.cli import display
 from freshrank.cli.columns import with_columns
 from freshrank.cli.options import AsJson, EventsFile, with_settings
-from freshrank.errors import FreshrankError
+from freshrank.errors import FreshrankError, naming
 
 if TYPE_CHECKING:
     from freshrank.settings import Settings
@@ -29,7 +29,6 @@ def evaluate(
 ) -> None:
     """Replay a file, and compare freshrank with what else one might run. Needs no server."""
     from freshrank.evaluation import comparison, wording
-    from freshrank.evaluation.config_file import naming
     from freshrank.evaluation.log import read_log
     from freshrank.evaluation.report import render
 

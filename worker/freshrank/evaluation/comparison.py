@@ -9,9 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from freshrank.evaluation.baselines import USUAL_HALF_LIFE, PeriodicAls, Trending, TruncatedSvd
 from freshrank.evaluation.contenders import Contender, Freshrank, OnlineAlone, RatingHead
-from freshrank.evaluation.log import Log, Progress
+from freshrank.evaluation.log import Log
 from freshrank.evaluation.metrics import Estimate, estimate
 from freshrank.evaluation.replay import JUDGED, Exam, ListExam, RatingExam, rating_exams
+from freshrank.progress import Progress
 from freshrank.settings import RatingModel
 from freshrank.sources.survey import Skipped
 

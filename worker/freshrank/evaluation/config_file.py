@@ -1,23 +1,12 @@
 """Writing settings into a freshrank.toml, with its comments and other settings left as they are."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from freshrank.errors import FreshrankError
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Make a fault in reading or writing a file one line."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error
+from freshrank.errors import naming
 
 
 def read_config(path: Path) -> tomlkit.TOMLDocument:

@@ -1,6 +1,6 @@
 """A file's events in the order of their replay, and what had to be assumed to find that order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from itertools import groupby
 from math import nan
@@ -13,11 +13,10 @@ import numpy as np
 from freshrank.events import Event
 from freshrank.model.items import key_of
 from freshrank.model.jit import Array, f32
+from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.files import EventFile
-from freshrank.sources.survey import Skipped, survey, usable_events
-
-Progress = Callable[[str, float | None], None]
+from freshrank.sources.survey import Skipped, survey
 
 DAY = 86_400
 TICK = 1e-3  # seconds between rows that have no times: to the model, as after an import, one visit
@@ -69,8 +68,9 @@ class Log:
 
 def read_log(path: Path, given: Settings, progress: Progress) -> Log:
     file, settings = EventFile(path, given), given.model()
-    found = survey(file, settings, partial(progress, "Checking"))
-    log = Log(usable_events(file, settings, partial(progress, "Reading")), settings)
+    events: list[Event] = []
+    found = survey(file, settings, partial(progress, "Reading"), events.append)
+    log = Log(events, settings)
     log.skipped = found.skipped
     return log
 

@@ -8,10 +8,11 @@ from typing import Any
 
 from freshrank.errors import FreshrankError
 from freshrank.evaluation.contenders import Contender, Freshrank, RatingHead
-from freshrank.evaluation.log import Log, Progress
+from freshrank.evaluation.log import Log
 from freshrank.evaluation.metrics import RISK, Estimate, estimate
 from freshrank.evaluation.replay import JUDGED, Exam, ListExam, rating_exams
 from freshrank.model.jit import Array
+from freshrank.progress import Progress
 from freshrank.settings import ModelSettings
 from freshrank.sources.survey import Skipped
 

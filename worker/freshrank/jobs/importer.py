@@ -8,8 +8,8 @@ from pathlib import Path
 from freshrank.events import Event
 from freshrank.jobs.batch import Batch
 from freshrank.jobs.ingest import ingest_all
-from freshrank.jobs.progress import Progress
 from freshrank.jobs.rebuild import rebuild
+from freshrank.progress import Progress
 from freshrank.settings import Settings
 from freshrank.sources.survey import Survey
 from freshrank.sources.timeline import read_timeline

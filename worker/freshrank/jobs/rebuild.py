@@ -9,10 +9,10 @@ from uuid import uuid4
 
 from freshrank.errors import FreshrankError
 from freshrank.jobs import refresh
-from freshrank.jobs.progress import Progress, silent
 from freshrank.model.items import Items
 from freshrank.model.model import Model
 from freshrank.model.rebuild import refit
+from freshrank.progress import Progress, silent
 from freshrank.settings import Settings
 from freshrank.store import generations, lease, records, shards
 from freshrank.store.generations import Manifest

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from freshrank.jobs.progress import Progress
 from freshrank.model.jit import Array
 from freshrank.model.lookups import rank
 from freshrank.model.model import Model
+from freshrank.progress import Progress
 from freshrank.store import generations, lists, records, shards
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from freshrank.jobs.progress import Progress
+from freshrank.progress import Progress
 from freshrank.settings import Settings
 from freshrank.sources.kafka import produce
 from freshrank.sources.survey import Survey

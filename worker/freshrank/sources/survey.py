@@ -94,12 +94,6 @@ def survey(
     return Survey(usable, skips.commonest())
 
 
-def usable_events(
-    file: EventFile, settings: ModelSettings | None, progress: Callable[[float], None]
-) -> Iterator[Event]:
-    return (row for _, row in _judged(file, settings, progress) if isinstance(row, Event))
-
-
 def _judged(
     file: EventFile, settings: ModelSettings | None, progress: Callable[[float], None]
 ) -> Iterator[tuple[int, Event | BadEvent]]:

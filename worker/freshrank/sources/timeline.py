@@ -10,6 +10,7 @@ import msgspec
 
 from freshrank.errors import FreshrankError
 from freshrank.events import MAX_TIME, Event
+from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.files import EventFile
 from freshrank.sources.survey import PROGRESS_EVERY, Survey, survey
@@ -73,7 +74,7 @@ def read_timeline(
     paths: Sequence[Path],
     settings: Settings,
     rules: ModelSettings | None,
-    progress: Callable[[str, float | None], None],
+    progress: Progress,
 ) -> Iterator[Timeline]:
     """Every file is read through, and may be refused, before the first event comes out."""
     files = [EventFile(path, settings) for path in {path.resolve(): path for path in paths}.values()]
