@@ -3,13 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-docker lint lock
+.PHONY: demo chaos bench test test-docker lint lock
 
 demo: $(VENV)/demo.installed
 	$(BIN)/freshrank demo $(ARGS)
 
 test: $(VENV)/dev.installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+
+chaos: $(VENV)/dev.installed
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
+
+bench: $(VENV)/bench.installed
+	$(BIN)/python benchmarks/peers $(ARGS)
 
 test-docker: $(VENV)/dev.installed
 	$(BIN)/pytest --docker $(ARGS)
@@ -27,8 +33,9 @@ COMPILE = $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-vers
 
 lock: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
-	$(COMPILE) --extra avro --extra demo --group dev -o requirements/dev.txt
+	$(COMPILE) --extra avro --extra demo --extra ray --group dev -o requirements/dev.txt
 	$(COMPILE) --extra demo -c requirements/dev.txt -o requirements/demo.txt
+	$(COMPILE) --extra demo --group bench -c requirements/dev.txt -o requirements/bench.txt
 	$(COMPILE) --extra avro -c requirements/dev.txt -o requirements/runtime.txt
 
 $(VENV)/%.installed: requirements/%.txt pyproject.toml | $(BIN)/pip

@@ -135,6 +135,15 @@ class ModelSettings(BaseModel):
     order_by: Literal["preference", "rating"] = "preference"
     """Order lists by what the user is likely to want next, or by predicted rating."""
 
+    max_history: int = Field(50_000, ge=1)
+    """Events kept for each user, besides ratings; the oldest go first."""
+    user_retention_days: float = Field(400, ge=0)
+    """A rebuild deletes users for whom no event has arrived in this long. 0 keeps them all."""
+    item_retention_days: float = Field(400, ge=0)
+    """A rebuild retires items for which no event has arrived in this long. 0 keeps them all."""
+    expire_ratings: bool = False
+    """Whether the three limits above apply to ratings, to users who have rated and to rated items."""
+
     factors: int = Field(64, ge=1, le=1024)
     """k of the preference head."""
     learning_rate: float = Field(0.5, gt=0, le=2)
@@ -233,7 +242,11 @@ class Settings(BaseSettings, ModelSettings):
     rebuild_interval: float = Field(3600, ge=0)
     """Seconds between rebuilds, which come sooner while the history grows fast. 0 turns them off."""
     threads: int | None = Field(None, ge=1)
-    """Threads of a rebuild; by default one for each CPU."""
+    """Threads of a rebuild; by default one for each CPU that the process may use."""
+    metrics_address: str | None = None
+    """Where a worker serves /metrics, /healthz and /readyz: host:port, or a port of loopback."""
+    log_format: Literal["text", "json"] = "text"
+    """Of the logs of `run` and `serve`."""
 
     @classmethod
     def load(cls, config: Path | None = None, /, **flags: Any) -> Self:

@@ -26,6 +26,7 @@ class Batch:
     products: list[Product] = field(default_factory=list)
     ledgers: defaultdict[int, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
     added: int = 0  # events committed so far that were not copies
+    conflicts: int = 0  # shards done again, because another process had written one of their users
     usable: Counter[str] = field(default_factory=Counter)  # events and products, by topic
     unknown: Counter[str] = field(default_factory=Counter)  # events of unknown types, by topic
 

@@ -53,6 +53,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
 
         # 4. Another worker wrote one of our users meanwhile: do that shard again.
         ledgers = {shard: ledgers[shard] for shard, outcome in outcomes.items() if outcome == "conflict"}
+        batch.conflicts += len(ledgers)
         again = [index for index, event in enumerate(events) if shard_of(event.user) in ledgers]
         events, keys, first_try = [events[i] for i in again], [keys[i] for i in again], False
 
