@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+import subprocess
+import sys
 import uuid
 from contextlib import closing
 from dataclasses import dataclass
@@ -21,6 +23,12 @@ ROOT = Path(__file__).parent.parent
 
 def pytest_addoption(parser):
     parser.addoption("--docker", action="store_true", help="test on Apache Kafka and Redis in containers")
+
+
+def pytest_sessionstart(session):
+    """Compile the kernels before xdist starts its workers, or each of them would."""
+    if session.config.pluginmanager.has_plugin("dsession"):
+        subprocess.run([sys.executable, "-m", "freshrank.model.warmup"], check=True)
 
 
 def kernel_cache_folder():
