@@ -1,0 +1,47 @@
+"""freshrank beside its peers, in turn and with one thread each: `make bench ARGS="learn top-n"`."""
+
+import argparse
+import json
+import os
+from importlib import import_module
+from pathlib import Path
+
+ROWS = "kafka learn als rebuild svdpp top-n import memory start-up idle serving".split()  # noqa: SIM905
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; by default all")
+    parser.add_argument("--file", type=Path, help="events to use in place of generated ones")
+    parser.add_argument(
+        "--quick", action="store_true", help="a smoke run, too small for its figures to count"
+    )
+    parser.add_argument("--large", action="store_true", help="also ALS at k = 128 and on 20 million pairs")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each figure")
+    args = parser.parse_args()
+    if unknown := set(args.rows).difference(ROWS):
+        parser.error(f"no such row: {', '.join(sorted(unknown))}")
+
+    choose_blas()
+    from workload import Workload, describe_machine
+
+    workload, machine = Workload(args.file, args.quick, args.large), describe_machine()
+    print(json.dumps({"machine": machine}) if args.json else machine)
+    for row in args.rows or ROWS:
+        module = {"import": "importing", "start-up": "startup"}.get(row, row.replace("-", "_"))
+        for figure in import_module(f"rows.{module}").measure(workload):
+            print(
+                json.dumps({"row": row} | figure.as_data()) if args.json else f"{row:9}{figure}", flush=True
+            )
+
+
+def choose_blas():
+    """Before numpy loads. The peers advise one BLAS thread, and OpenBLAS may not know a new CPU's AVX-512."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    cpus = Path("/proc/cpuinfo")
+    if cpus.exists() and "avx512vl" in cpus.read_text():
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One module for each kind of row. Its `measure(workload)` yields figures."""

@@ -1,0 +1,86 @@
+"""A private Redis and broker, and the `freshrank` command against them."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from freshrank.local.broker import KAFKA_OPTIONS, local_broker
+from freshrank.local.redis import local_redis
+from freshrank.model.warmup import warm_up
+from freshrank.settings import Settings
+from freshrank.store.store import Store
+
+FRESHRANK = [sys.executable, "-m", "freshrank"]
+
+
+@dataclass
+class Stack:
+    settings: Settings
+    store: Store
+    folder: str  # for scratch files; commands run in it, away from any freshrank.toml
+
+    def run(self, *arguments, **environment):
+        with self.started(*arguments, **environment) as process:
+            output, _ = process.communicate()
+            if process.returncode:
+                sys.exit(f"freshrank {arguments[0]} has failed")
+            return output
+
+    @contextmanager
+    def started(self, *arguments, **environment):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("FRESHRANK_")}
+        ours = {
+            f"FRESHRANK_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
+            for name, value in self.settings.model_dump(exclude_unset=True).items()
+        }
+        command, environment = [*FRESHRANK, *arguments], inherited | ours | environment
+        with psutil.Popen(
+            command, cwd=self.folder, env=environment, stdout=subprocess.PIPE, text=True
+        ) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    process.terminate()
+
+    def redis_cpu(self):
+        cpu = self.store.client.info("cpu")
+        return cpu["used_cpu_sys"] + cpu["used_cpu_user"]
+
+
+@contextmanager
+def local_stack(partitions=4, **settings):
+    warm_up()
+    with local_redis() as redis, local_broker() as broker, TemporaryDirectory() as folder:
+        broker.create_topic("events", partitions)
+        settings = Settings.of(
+            redis_url=redis.url,
+            kafka_bootstrap_servers=broker.bootstrap_servers,
+            kafka_options=KAFKA_OPTIONS,
+            rebuild_interval=0,
+            threads=1,
+            **settings,
+        )
+        yield Stack(settings, Store(redis.url, settings.namespace), folder)
+
+
+def wait_until(condition, process, interval=0.05):
+    """The condition's first true value."""
+    while True:
+        ended = process.poll() is not None
+        if value := condition():
+            return value
+        if ended:
+            sys.exit(f"freshrank has stopped early, with status {process.returncode}")
+        time.sleep(interval)
+
+
+def cpu_of(process):
+    return sum(process.cpu_times()[:4])  # with its children's
