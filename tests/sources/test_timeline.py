@@ -3,7 +3,7 @@ import tracemalloc
 
 from freshrank.progress import silent
 from freshrank.settings import Settings
-from freshrank.sources import timeline
+from freshrank.sources import formats, timeline
 
 
 def test_files_come_out_in_time_order_with_equal_rows_numbered(tmp_path):
@@ -15,7 +15,7 @@ def test_files_come_out_in_time_order_with_equal_rows_numbered(tmp_path):
 
 
 def test_rows_are_not_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(timeline, "PROGRESS_EVERY", 100)
+    monkeypatch.setattr(formats, "CHUNK_SIZE", 10_000)
     times = random.Random(0).sample(range(10**9, 2 * 10**9), 10_000)
     (path := tmp_path / "a.csv").write_text("user,item,ts\n" + "".join(f"{'u' * 500},i,{t}\n" for t in times))
     tracemalloc.start()

@@ -6,7 +6,6 @@ from itertools import groupby
 from math import nan
 from operator import attrgetter
 from pathlib import Path
-from random import Random
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.files import EventFile
 from freshrank.sources.survey import Skipped, survey
+from freshrank.sources.untimed import Untimed, scrambled
 
 DAY = 86_400
 TICK = 1e-3  # seconds between rows that have no times: to the model, as after an import, one visit
@@ -69,7 +69,7 @@ class Log:
 def read_log(path: Path, given: Settings, progress: Progress) -> Log:
     file, settings = EventFile(path, given), given.model()
     events: list[Event] = []
-    found = survey(file, settings, partial(progress, "Reading"), events.append)
+    found = survey(file, settings, partial(progress, "Reading"), lambda block: events.extend(block.events()))
     log = Log(events, settings)
     log.skipped = found.skipped
     return log
@@ -103,12 +103,13 @@ def _order_by_time(events: list[Event]) -> list[str]:
 
 def _invent_times(events: list[Event]) -> list[str]:
     order = "taken to be oldest first. If they are not, these figures mislead"
-    for field in "user", "item":
-        runs = [name for name, _ in groupby(events, attrgetter(field))]
-        if len(runs) == len(set(runs)):
-            order = f"shuffled, as they are grouped by {field}. Trends and sequences cannot show"
-            Random(0).shuffle(events)
-            break
+    untimed = Untimed()
+    untimed.add([event.item for event in events])
+    # Replayed one whole user after another, each would be tested as a stranger.
+    visits = [user for user, _ in groupby(events, attrgetter("user"))]
+    if field := "user" if len(visits) == len(set(visits)) else "item" if untimed.are_by_item else "":
+        order = f"shuffled, as they are grouped by {field}. Trends and sequences cannot show"
+        events[:] = [events[place] for place in sorted(range(len(events)), key=scrambled)]
     for position, event in enumerate(events):
         event.ts = position * TICK
     return [f"No times tell the rows apart, so they were {order}."]

@@ -3,31 +3,33 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.events import Event
 from freshrank.settings import FieldMapping, Settings
 from freshrank.sources import layout
+from freshrank.sources.blocks import Block, Faults, converted, to_block
 from freshrank.sources.cells import UnclosedQuote, read_cell
 from freshrank.sources.columns import EVENT_NAMES, candidates, find_column, listed
-from freshrank.sources.formats import SAMPLE_LINES, Header
+from freshrank.sources.formats import SAMPLE_LINES, Chunk, Header, in_line_order
 from freshrank.sources.layout import Layout, Record
 from freshrank.sources.presets import mapping_of
 from freshrank.sources.sample import check_times, check_unused, is_recent_time
 from freshrank.sources.table import Table
-from freshrank.sources.times import AmbiguousDate, is_day_first
+from freshrank.sources.times import AmbiguousDate, as_time, is_day_first
 
 MOVIELENS_COLUMNS = ("user", "item", "rating", "ts")
-_TS = Event.__struct_fields__.index("ts")
+_FIELDS = Event.__struct_fields__
+_TS = _FIELDS.index("ts")
+_NO_EVENT = "holds no event: it is about no item, or the mapping skips it"
 
 
 class EventFile(Table):
-    """Each iteration reads the file from the start.
+    """Each reading starts at the top.
 
-    It yields `(line number, Event)`, or the row's `BadEvent` in the event's place. A fault of the
-    whole file is raised as `FreshrankError`, at the line where it shows: read a file through before
+    A fault of the whole file is raised as `FreshrankError` where it shows: read a file through before
     acting on it.
     """
 
@@ -35,47 +37,64 @@ class EventFile(Table):
         self._settings = settings = settings or Settings.model_construct()
         super().__init__(path, settings.encoding)
         self._mapping = mapping_of(settings)
+        self._day_first = self._mapping.day_first
         self._header = Header(self._fits, self._refusal, _implied_columns, settings.columns)
         self._layout_of = lru_cache(256)(self._find_layout)  # in JSON Lines, each record has its own keys
 
     def __iter__(self) -> Iterator[tuple[int, Event | BadEvent]]:
+        """`(line number, Event)`, or the row's `BadEvent` in the event's place."""
+        for block, refused in self.blocks():
+            yield from in_line_order(zip(block.lines, block.events(), strict=True), refused)
+
+    def blocks(self) -> Iterator[tuple[Block, list[tuple[int, BadEvent]]]]:
+        """Events, and the lines among them that give none."""
         with self.naming_faults():
-            records = self.records(self._header)
-            head = list(islice(records, SAMPLE_LINES))
+            head = [record for _, record in islice(self.records(self._header), SAMPLE_LINES)]
             if not head:
                 raise FreshrankError("no rows below the header")
-            self._check([record for _, record in head if isinstance(record, dict)])
-            for number, record in chain(head, records):
-                if isinstance(record, BadEvent):
-                    yield number, record
-                    continue
-                try:
-                    for event in self._events(record):
-                        yield number, event
-                except (AmbiguousDate, UnclosedQuote) as error:
-                    raise FreshrankError(f"line {number}: {error}") from error
-                except BadEvent as error:
-                    yield number, error
+            self._check([record for record in head if isinstance(record, dict)])
+            for chunk in self.chunks(self._header):
+                faults: Faults = {**chunk.unreadable}
+                block = to_block(*self._raw(chunk, faults), self._as_time, faults)
+                if block.lines != chunk.lines:
+                    faults = dict.fromkeys({*chunk.lines} - {*block.lines}, BadEvent(_NO_EVENT)) | faults
+                yield block, [(line, _of_one_row(line, faults[line])) for line in sorted(faults)]
 
-    def _events(self, record: Record) -> list[Event]:
-        found, cells = self._layout_of(tuple(record))
-        if cells:
-            record = {name: read_cell(record[name], field) for name, field in cells}
+    def _raw(self, chunk: Chunk, faults: Faults) -> tuple[list[int], list[Layout], list[Sequence[object]]]:
+        """For each event that the rows may hold: its line, its layout, and its values in columns."""
+        if chunk.columns and chunk.lines:
+            found, size = self._layout_of(tuple(chunk.columns)), len(chunk.lines)
+            if self.format == "delimited":
+                _clean(chunk, found.mapping, faults)
+            if found.keys:
+                return chunk.lines, [found] * size, [chunk.columns.get(k, [None] * size) for k in found.keys]
+        lines, layouts = [], []
+        values: list[object] = []
+        for line, record in chunk.records():
+            try:
+                found = self._layout_of(tuple(record))
+                for row in found.rows(record):
+                    lines.append(line)
+                    layouts.append(found)
+                    values += row
+            except BadEvent as error:
+                faults.setdefault(line, error)
+        return lines, layouts, [values[place :: len(_FIELDS)] for place in range(len(_FIELDS))]
+
+    def _as_time(self, value: object) -> float | None:
         try:
-            events = found.events(record, found.mapping.default_type, found.mapping.day_first)
+            return as_time(value, self._day_first)
         except AmbiguousDate:
-            events = found.events(record, found.mapping.default_type, self._day_first)
-        if not events:
-            raise BadEvent("holds no event: it is about no item, or the mapping skips it")
-        return events
+            self._day_first = self._proven_order
+            return as_time(value, self._day_first)
 
     def _mapping_for(self, names: Sequence[str]) -> FieldMapping:
         """A preset does not keep a file of plain columns from being read."""
         is_plain = not _has(self._mapping.item, names) and candidates("item", EVENT_NAMES, names)
         return self._settings.mapping if is_plain else self._mapping
 
-    def _find_layout(self, names: tuple[str, ...]) -> tuple[Layout, list[tuple[str, str]]]:
-        """The mapping, filled in by usual names; and in delimited text, each column to read and its field."""
+    def _find_layout(self, names: tuple[str, ...]) -> Layout:
+        """The mapping, filled in by usual names."""
         mapping = self._mapping_for(names)
         paths = mapping.paths()
         taken = {text for texts in paths.values() for text in texts or ()}
@@ -83,11 +102,7 @@ class EventFile(Table):
         for field in [field for field, texts in paths.items() if texts is None]:
             column = find_column(field, EVENT_NAMES, free, f"choose with --{field}-column")
             paths[field] = [column] if column else []
-        found = Layout(mapping.model_copy(update=paths), self._settings)
-        fields = dict.fromkeys(mapping.skip, "") | {
-            text: field for field, texts in paths.items() for text in texts or ()
-        }
-        return found, [cell for cell in fields.items() if self.format == "delimited" and cell[0] in names]
+        return Layout(mapping.model_copy(update=paths), self._settings)
 
     def _missing(self, names: Sequence[str], fields: Sequence[str] = ("user", "item")) -> list[str]:
         paths = self._mapping_for(names).paths()
@@ -132,20 +147,38 @@ class EventFile(Table):
             if not is_usual and not any(name in (texts or ()) for texts in paths.values()):
                 check_unused(name, sample, unnamed)
 
-    def _times(self, records: Iterator[Record | BadEvent] | list[Record]) -> Iterator[object]:
+    def _times(self, records: list[Record]) -> Iterator[object]:
         for record in records:
-            if isinstance(record, dict):
-                with suppress(BadEvent):
-                    yield from (row[_TS] for row in self._layout_of(tuple(record))[0].rows(record))
+            with suppress(BadEvent):
+                yield from (row[_TS] for row in self._layout_of(tuple(record)).rows(record))
 
     @cached_property
-    def _day_first(self) -> bool | None:
+    def _proven_order(self) -> bool | None:
         """The order of day and month, if some of the file's dates prove it and none contradicts it."""
         position = self.position
-        times = self._times(record for _, record in self.records(self._header))
-        orders = {is_day_first(ts) for ts in times if isinstance(ts, str)} - {None}
+        columns = (self._raw(chunk, {})[2][_TS] for chunk in self.chunks(self._header))
+        orders = {is_day_first(ts) for times in columns for ts in times if isinstance(ts, str)} - {None}
         self.position = position
         return orders.pop() if len(orders) == 1 else None
+
+
+def _clean(chunk: Chunk, mapping: FieldMapping, faults: Faults) -> None:
+    """Turn the cells that the mapping reads into values."""
+    fields = dict.fromkeys(mapping.skip, "") | {
+        text: field for field, texts in mapping.paths().items() for text in texts or ()
+    }
+    for name, field in fields.items():
+        if name in chunk.columns:
+            chunk.columns[name] = converted(
+                chunk.lines, faults, read_cell, chunk.columns[name], repeat(field)
+            )
+
+
+def _of_one_row(line: int, fault: BadEvent | UnclosedQuote) -> BadEvent:
+    """Raise a fault that puts other rows in doubt."""
+    if isinstance(fault, AmbiguousDate | UnclosedQuote):
+        raise FreshrankError(f"line {line}: {fault}") from fault
+    return fault
 
 
 def _has(texts: Sequence[str] | None, names: Sequence[str]) -> bool:

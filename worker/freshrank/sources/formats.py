@@ -1,20 +1,23 @@
-"""Delimited text and JSON Lines: numbered lines in, numbered records out."""
+"""Delimited text and JSON Lines: numbered lines in, chunks of rows out."""
 
 import csv
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
+from operator import itemgetter
+from typing import Any, TypeVar
 
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.sources.cells import UnclosedQuote
 from freshrank.sources.layout import Record
 from freshrank.sources.mapping import MAX_RECORD_SIZE, OBJECT, OVERSIZE, decode_json
 
+T = TypeVar("T")
 Lines = Iterator[tuple[int, str]]
-Records = Iterator[tuple[int, Record | BadEvent]]
 
 SAMPLE_LINES = 50
+CHUNK_SIZE = 2**17  # characters
 _SEPARATORS = ("::", ",", ";", "\t", "|")
 
 
@@ -28,45 +31,83 @@ class Header:
     given: Sequence[str] = ()
 
 
-def json_records(lines: Lines) -> Records:
+@dataclass
+class Chunk:
+    """Neighbouring rows: as columns if the format gives all the same ones, else as objects."""
+
+    lines: list[int] = field(default_factory=list)
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    objects: list[Record] = field(default_factory=list)
+    unreadable: dict[int, BadEvent] = field(default_factory=dict)  # the other lines
+
+    def records(self) -> Iterator[tuple[int, Record]]:
+        rows = (dict(zip(self.columns, row, strict=True)) for row in zip(*self.columns.values(), strict=True))
+        return zip(self.lines, self.objects or rows, strict=True)
+
+
+def in_line_order(
+    good: Iterable[tuple[int, T]], bad: Iterable[tuple[int, BadEvent]]
+) -> list[tuple[int, T | BadEvent]]:
+    return sorted([*good, *bad], key=itemgetter(0))
+
+
+def json_chunks(lines: Lines) -> Iterator[Chunk]:
     first = next(lines)
     opening = "".join(first[1][:80].split())
     if opening in ("[", "{") or opening.startswith("[{"):
         raise FreshrankError("JSON Lines has one object on each line; `jq -c '.[]'` converts an array")
-    for number, line in chain([first], lines):
-        if line.strip():
-            try:
-                yield number, decode_json(line.removeprefix("\ufeff").encode(), OBJECT)
-            except BadEvent as error:
-                yield number, error
+    for some in _in_chunks(chain([first], lines)):
+        chunk = Chunk()
+        for number, line in some:
+            if line.strip():
+                try:
+                    chunk.objects.append(decode_json(line.removeprefix("\ufeff").encode(), OBJECT))
+                    chunk.lines.append(number)
+                except BadEvent as error:
+                    chunk.unreadable[number] = error
+        yield chunk
 
 
-def delimited_records(lines: Lines, header: Header) -> Records:
+def delimited_chunks(lines: Lines, header: Header) -> Iterator[Chunk]:
     head = list(islice(lines, SAMPLE_LINES))
-    start, names, separator = _find_columns(head, header)
+    start, found, separator = _find_columns(head, header)
     # Names that come twice are told apart, so that the second cannot take the first's place unnoticed.
-    names = [name + " " * names[:place].count(name) for place, name in enumerate(names)]
+    names = tuple(name + " " * found[:place].count(name) for place, name in enumerate(found))
     repeated_header = (head[start - 1][1], "\ufeff" + head[start - 1][1]) if start else ()  # joined with cat
     width, blank = len(names), separator + ' \t"'
     lines = chain(head[start:], lines)
-    for number, line in lines:
-        if len(line) > MAX_RECORD_SIZE:
-            yield number, BadEvent(OVERSIZE)
-            continue
-        if not line.strip(blank) or line in repeated_header:
-            continue
-        try:
-            quoted = '"' in line and separator != "::"
-            cells = _read_quoted(line, lines, separator, width) if quoted else line.split(separator)
-        except UnclosedQuote as error:
-            raise FreshrankError(f"line {number}: {error}") from error
-        except csv.Error as error:
-            yield number, BadEvent(f"not valid CSV: {error}")
-            continue
-        if len(cells) == width:
-            yield number, dict(zip(names, cells, strict=False))
-        else:
-            yield number, BadEvent(f"the header has {width} columns, but this row has {len(cells)}")
+    split_quoted = _quoted_splitter(lines, separator, width)
+    for some in _in_chunks(lines):
+        chunk, cells = Chunk(), []
+        for number, line in some:
+            if len(line) > MAX_RECORD_SIZE:
+                chunk.unreadable[number] = BadEvent(OVERSIZE)
+            elif line.strip(blank) and line not in repeated_header:
+                try:
+                    row = split_quoted(line) if '"' in line and separator != "::" else line.split(separator)
+                    if len(row) != width:
+                        raise BadEvent(f"the header has {width} columns, but this row has {len(row)}")
+                    cells += row
+                    chunk.lines.append(number)
+                except UnclosedQuote as error:
+                    raise FreshrankError(f"line {number}: {error}") from error
+                except BadEvent as error:
+                    chunk.unreadable[number] = error
+        chunk.columns = {name: cells[place::width] for place, name in enumerate(names)}
+        yield chunk
+
+
+def _in_chunks(lines: Lines) -> Iterator[Lines]:
+    """No line is taken before it is asked for, so a row with quotes can take the next ones itself."""
+
+    def some(first: tuple[int, str]) -> Lines:
+        size = 0
+        for line in chain([first], lines):
+            yield line
+            if (size := size + len(line[1])) > CHUNK_SIZE:
+                return
+
+    return map(some, lines)
 
 
 def _find_columns(head: list[tuple[int, str]], header: Header) -> tuple[int, list[str], str]:
@@ -97,14 +138,28 @@ def _split(line: str, separator: str) -> list[str]:
     return []
 
 
-def _read_quoted(line: str, rest: Lines, separator: str, width: int) -> list[str]:
-    """The cells of a row with quotes, which may take further lines from `rest`."""
-    texts = (text.rstrip(" ") + "\n" for text in chain([line], (text for _, text in rest)))
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error as error:
-        raise (UnclosedQuote() if reader.line_num > 1 else error) from None
-    if reader.line_num > 1 and len(cells) != width:
-        raise UnclosedQuote
-    return cells
+def _quoted_splitter(rest: Lines, separator: str, width: int) -> Callable[[str], list[str]]:
+    """For rows with quotes, which may take further lines from `rest`."""
+    opening: list[str] = []
+
+    def texts() -> Iterator[str]:
+        with suppress(StopIteration):
+            while True:
+                yield (opening.pop() if opening else next(rest)[1]).rstrip(" ") + "\n"
+
+    reader = csv.reader(texts(), delimiter=separator[0], skipinitialspace=True, strict=True)
+
+    def split(line: str) -> list[str]:
+        opening.append(line)
+        first = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise (
+                UnclosedQuote() if reader.line_num > first else BadEvent(f"not valid CSV: {error}")
+            ) from None
+        if reader.line_num > first and len(cells) != width:
+            raise UnclosedQuote
+        return cells
+
+    return split

@@ -1,6 +1,6 @@
 """Where a record keeps the values of its events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from freshrank.errors import BadEvent, FreshrankError
@@ -11,6 +11,7 @@ from freshrank.sources.values import as_type, to_event
 MOST_EVENTS = 10_000  # in one record
 
 Record = dict[str, Any]
+Raw = Sequence[object]  # the values of one event, in the order of its fields
 
 
 class Path:
@@ -55,11 +56,15 @@ class Layout:
         is_flat = all(len(paths) < 2 for paths in self.paths.values()) and not (
             mapping.envelope or mapping.skip or any(path.list or path.steps[1:] for path in every)
         )
-        self._keys = [paths[0].text if paths else "\0" for paths in self.paths.values()] if is_flat else None
+        # Where each field is, if a key is all that it takes to find it.
+        self.keys = [paths[0].text if paths else "\0" for paths in self.paths.values()] if is_flat else None
 
     def events(self, record: Record, default_type: str = "", day_first: bool | None = None) -> list[Event]:
+        return self.convert(self.rows(record), default_type, day_first)
+
+    def convert(self, rows: Iterable[Raw], default_type: str, day_first: bool | None = None) -> list[Event]:
         events, mapping = [], self.mapping
-        for user, item, kind, rating, ts, id in self.rows(record):
+        for user, item, kind, rating, ts, id in rows:
             kind = as_type(kind)
             kind = mapping.types.get(kind, kind) or default_type
             if item is None and user is not None and kind and kind not in self._known_types:
@@ -69,10 +74,9 @@ class Layout:
             events.append(to_event(user, item, kind, rating, ts, id, day_first))
         return events
 
-    def rows(self, record: Record) -> list[list[object]]:
-        """The raw values of each event, in the order of `Event`'s fields."""
-        if self._keys:
-            return [[*map(record.get, self._keys)]]
+    def rows(self, record: Record) -> list[Raw]:
+        if self.keys:
+            return [[*map(record.get, self.keys)]]
         if isinstance(inner := record.get(self.mapping.envelope), dict):
             record = inner
         return [

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from freshrank.errors import FreshrankError
-from freshrank.sources.layout import Record
+from freshrank.sources.formats import Chunk
 
 ROWS_AT_ONCE = 4096
 
 
-def parquet_batches(file: BinaryIO) -> Iterator[tuple[float, list[Record]]]:
-    """Records, each batch of them with the share of the file that is then read."""
+def parquet_chunks(file: BinaryIO) -> Iterator[tuple[float, Chunk]]:
+    """Each chunk, with the share of the file that is then read."""
     try:
         import pyarrow
         from pyarrow import parquet
@@ -26,7 +26,8 @@ def parquet_batches(file: BinaryIO) -> Iterator[tuple[float, list[Record]]]:
             for field in reader.schema_arrow
         )
         for batch in reader.iter_batches(ROWS_AT_ONCE, use_threads=False):
+            lines = list(range(done + 1, done + 1 + batch.num_rows))
             done += batch.num_rows
-            yield done / reader.metadata.num_rows, batch.cast(schema, safe=False).to_pylist()
+            yield done / reader.metadata.num_rows, Chunk(lines, batch.cast(schema, safe=False).to_pydict())
     except (pyarrow.ArrowException, ValueError, OverflowError, OSError) as error:
         raise FreshrankError(f"cannot be read as Parquet: {' '.join(str(error).split()):.200}") from error

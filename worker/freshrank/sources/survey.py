@@ -1,20 +1,20 @@
 """A first reading of a file, before anything is written: what can be used, and what is left out and why."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
-from freshrank.events import Event
 from freshrank.settings import ModelSettings
+from freshrank.sources.blocks import Action, Block
 from freshrank.sources.files import EventFile
 
 MOST_OFF_SCALE = 0.2  # of the ratings; more than this are not slips
 MOST_UNKNOWN = 0.5  # of the rows
 MOST_REASONS = 20
 EXAMPLE_LINES = 3
-PROGRESS_EVERY = 10_000
 
 
 @dataclass
@@ -68,20 +68,27 @@ def survey(
     file: EventFile,
     settings: ModelSettings | None,
     progress: Callable[[float], None],
-    keep: Callable[[Event], None] = lambda _: None,
+    keep: Callable[[Block], None] = lambda _: None,
 ) -> Survey:
     """Count the rows, hand `keep` the usable ones, and raise if the file does not fit the settings."""
     usable = rated = 0
     skips = Skips(file.name)
     classes: defaultdict[type[BadEvent], Skipped] = defaultdict(Skipped)
-    for line, row in _judged(file, settings, progress):
-        if isinstance(row, Event):
-            usable += 1
-            rated += row.rating is not None
-            keep(row)
-        else:
-            skips.count(line, row)
-            classes[type(row)].count(line, str(row))
+    for block, refused in file.blocks():
+        actions = Counter(block.actions)
+        if unfit := {action: error for action in actions if (error := _objection(action, settings))}:
+            refused += [
+                (line, unfit[a]) for line, a in zip(block.lines, block.actions, strict=True) if a in unfit
+            ]
+            block = block.where([action not in unfit for action in block.actions])
+        for line, error in sorted(refused, key=itemgetter(0)):
+            skips.count(line, error)
+            classes[type(error)].count(line, str(error))
+        usable += len(block)
+        rated += sum(n for action, n in actions.items() if action.rating is not None and action not in unfit)
+        keep(block)
+        progress(file.position / file.size)
+    progress(1)
 
     off_scale, unknown = classes[OffScale], classes[UnknownType]
     with file.naming_faults():
@@ -94,16 +101,10 @@ def survey(
     return Survey(usable, skips.commonest())
 
 
-def _judged(
-    file: EventFile, settings: ModelSettings | None, progress: Callable[[float], None]
-) -> Iterator[tuple[int, Event | BadEvent]]:
-    for count, (line, row) in enumerate(file):
-        try:
-            if settings and isinstance(row, Event):
-                settings.check(row)
-        except BadEvent as error:
-            row = error
-        if not count % PROGRESS_EVERY:
-            progress(file.position / file.size)
-        yield line, row
-    progress(1)
+def _objection(action: Action, settings: ModelSettings | None) -> BadEvent | None:
+    try:
+        if settings:
+            settings.check(action.example())
+    except BadEvent as error:
+        return error
+    return None

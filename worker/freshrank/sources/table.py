@@ -13,10 +13,11 @@ from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Literal
 
-from freshrank.errors import FreshrankError
-from freshrank.sources.formats import Header, Records, delimited_records, json_records
+from freshrank.errors import BadEvent, FreshrankError
+from freshrank.sources.formats import Chunk, Header, delimited_chunks, in_line_order, json_chunks
+from freshrank.sources.layout import Record
 from freshrank.sources.mapping import MAX_RECORD_SIZE
-from freshrank.sources.parquet import parquet_batches
+from freshrank.sources.parquet import parquet_chunks
 
 STANDARD_INPUT = Path("-")
 
@@ -39,12 +40,18 @@ class Table:
                 self._keep_a_copy()
             self.size = self._on_disk.stat().st_size
 
-    def records(self, header: Header) -> Records:
+    def records(self, header: Header) -> Iterator[tuple[int, Record | BadEvent]]:
         """`(line number, record)` from the start, or the line's `BadEvent` in the record's place."""
+        for chunk in self.chunks(header):
+            yield from in_line_order(chunk.records(), chunk.unreadable.items())
+
+    def chunks(self, header: Header) -> Iterator[Chunk]:
         with self._on_disk.open("rb") as raw:
             if raw.peek().startswith(b"PAR1"):
                 self.format = "parquet"
-                yield from enumerate(self._parquet_rows(raw), 1)
+                for share, chunk in parquet_chunks(raw):
+                    self.position = int(share * self.size)
+                    yield chunk
                 return
             numbered = enumerate(chain.from_iterable(self._blocks(raw)), 1)
             lines = dropwhile(lambda line: not line[1].strip(), numbered)
@@ -54,10 +61,10 @@ class Table:
             suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
             if suffix in _JSON_SUFFIXES or first[1].lstrip().startswith(("{", "[{")):
                 self.format = "json"
-                yield from json_records(chain([first], lines))
+                yield from json_chunks(chain([first], lines))
             else:
                 self.format = "delimited"
-                yield from delimited_records(chain([first], lines), header)
+                yield from delimited_chunks(chain([first], lines), header)
 
     @contextmanager
     def naming_faults(self) -> Iterator[None]:
@@ -87,11 +94,6 @@ class Table:
             self._on_disk = Path(copy.name)
             weakref.finalize(self, self._on_disk.unlink)
             shutil.copyfileobj(pipe, copy)
-
-    def _parquet_rows(self, raw: io.BufferedReader) -> Iterator[dict[str, object]]:
-        for share, records in parquet_batches(raw):
-            self.position = int(share * self.size)
-            yield from records
 
     def _blocks(self, raw: io.BufferedReader) -> Iterator[list[str]]:
         """The lines, a block at a time. Of an oversize line, only enough is kept to show that it is."""

@@ -12,14 +12,17 @@ from freshrank.errors import FreshrankError
 from freshrank.events import MAX_TIME, Event
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
+from freshrank.sources.blocks import Block
 from freshrank.sources.files import EventFile
-from freshrank.sources.survey import PROGRESS_EVERY, Survey, survey
+from freshrank.sources.survey import Survey, survey
+from freshrank.sources.untimed import Untimed, scrambled
 
+PROGRESS_EVERY = 10_000
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Event).decode
 _IN_ORDER = """
     SELECT event, row_number() OVER (PARTITION BY ts, file, event ORDER BY rowid)
     FROM events
-    ORDER BY ts, CASE WHEN :shuffle AND file = 0 THEN rowid * 2654435761 % 4294967296 ELSE rowid END
+    ORDER BY ts, CASE WHEN :shuffle AND file = 0 THEN scrambled(rowid) ELSE rowid END
 """
 
 
@@ -34,39 +37,32 @@ class Timeline:
         self.survey = Survey(0, [])
         self._database = database
         self._files = 0
-        self._last_item = ""
-        self._runs = 0  # rows with no time that repeat the item above, less those that do not
-        self._unsaved: list[tuple[float, int, bytes]] = []
+        self._untimed = Untimed()
+        database.create_function("scrambled", 1, scrambled)
         database.execute("CREATE TABLE events (ts REAL, file INTEGER, event BLOB)")
 
     def add(self, file: EventFile, rules: ModelSettings | None, progress: Callable[[float], None]) -> None:
         self._files += 1
         found = survey(file, rules, progress, self._keep)
-        self._save()
         self.survey = Survey(self.survey.usable + found.usable, self.survey.skipped + found.skipped)
 
     def events(self, progress: Callable[[float], None]) -> Iterator[tuple[Event, int]]:
         """Each event, and its number among equal ones, from 1."""
-        rows = self._database.execute(_IN_ORDER, {"shuffle": self._runs > 0})
+        rows = self._database.execute(_IN_ORDER, {"shuffle": self._untimed.are_by_item})
         for done, (event, number) in enumerate(rows):
             if not done % PROGRESS_EVERY:
                 progress(done / self.survey.usable)
             yield _decode(event), number
         progress(1)
 
-    def _keep(self, event: Event) -> None:
+    def _keep(self, block: Block) -> None:
         # An equal row in another file is an overlap if it has a time, and a repeat if it has none.
-        ts, file = (MAX_TIME, 0) if event.ts is None else (event.ts, self._files)
-        if event.ts is None:
-            self._runs += 1 if event.item == self._last_item else -1
-            self._last_item = event.item
-        self._unsaved.append((ts, file, _encode(event)))
-        if len(self._unsaved) == PROGRESS_EVERY:
-            self._save()
-
-    def _save(self) -> None:
-        self._database.executemany("INSERT INTO events VALUES (?, ?, ?)", self._unsaved)
-        self._unsaved.clear()
+        self._untimed.add(block.untimed_items())
+        rows = (
+            (MAX_TIME, 0, _encode(e)) if e.ts is None else (e.ts, self._files, _encode(e))
+            for e in block.events()
+        )
+        self._database.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)
 
 
 @contextmanager

@@ -1,17 +1,18 @@
 """Times as people write them, turned into epoch seconds."""
 
 import re
-from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
+from functools import lru_cache
 from reprlib import repr as brief
 
 from freshrank.errors import BadEvent
 from freshrank.events import MAX_TIME
 
+_EPOCH = datetime(1970, 1, 1)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:n]: str(i) for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, None)}
 # No "E+": that is how a spreadsheet writes a number whose last digits it has dropped.
-_NUMBER = re.compile(r"-?\d{1,20}([.,]\d+)?(e\+?\d\d?|E\d\d?)?")
+_NUMBER = re.compile(r"-?\d{1,20}+(?:[.,]\d++|)(?:|e\+?\d\d?|E\d\d?)")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d")
 _WRITTEN = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -40,6 +41,8 @@ def as_time(value: object, day_first: bool | None = None) -> float | None:
         value = int(text) if text.isdecimal() else float(text.replace(",", "."))
     elif value is None:
         return None
+    elif isinstance(value, datetime):
+        return _seconds(value)
     elif isinstance(value, date):
         return _from_date(value.isoformat(), None)
     if type(value) is float or type(value) is int:
@@ -66,19 +69,26 @@ def is_day_first(text: str) -> bool | None:
 
 
 def _from_date(text: str, day_first: bool | None) -> float:
-    moment = None
-    if _ISO.match(text):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
     try:
-        moment = moment or datetime.fromisoformat(_respell(text, day_first))
+        return _seconds(_from_iso(text) or datetime.fromisoformat(_respell(text, day_first)))
     except AmbiguousDate:
         raise
     except ValueError:
         raise BadEvent(f"ts {text[:40]!r} is not a time: write it like 2024-01-31T09:30:00Z") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def _from_iso(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text) if _ISO.match(text) else None
+    except ValueError:
+        return None
+
+
+def _seconds(moment: datetime) -> float:
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+
+
+@lru_cache(64)  # written dates are often whole days or minutes, which neighbouring rows share
 def _respell(text: str, day_first: bool | None) -> str:
     """A written date in ISO 8601, or a ValueError."""
     match = _WRITTEN.fullmatch(" ".join(text.lower().split()))

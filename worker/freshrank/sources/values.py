@@ -31,14 +31,16 @@ def to_event(
         kind,
         None if rating is None or rating == "" else _as_rating(rating),
         as_time(ts, day_first),
-        None if id is None or id == "" else to_id(id, "id"),
+        to_event_id(id),
     )
 
 
 def to_id(value: object, field: str) -> str:
     """`as_id`, also for the types that Avro and Parquet have."""
+    if type(value) is str:
+        return as_id(value, field)
     if type(value) is int or isinstance(value, UUID):
-        return str(value)
+        return as_id(str(value), field)
     if isinstance(value, list | dict):
         raise BadEvent(f"{field} {brief(value)} is not text or an integer")
     if isinstance(value, bytes):
@@ -46,6 +48,10 @@ def to_id(value: object, field: str) -> str:
     elif isinstance(value, Decimal) and value.is_finite() and value == int(value):
         value = int(value)
     return as_id(value, field)
+
+
+def to_event_id(value: object) -> str | None:
+    return None if value is None or value == "" else to_id(value, "id")
 
 
 def as_type(value: object) -> str:

@@ -1,0 +1,109 @@
+"""Events by the thousand, as columns. A call for each value costs far less than an object for each row."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import compress, repeat
+from operator import is_not
+from typing import Any, NamedTuple, Self
+
+from freshrank.errors import BadEvent
+from freshrank.events import Event
+from freshrank.sources.cells import UnclosedQuote
+from freshrank.sources.layout import Layout
+from freshrank.sources.values import to_event_id, to_id
+
+Faults = dict[int, BadEvent | UnclosedQuote]  # the first of each line
+
+
+class Action(NamedTuple):
+    """What was done, by whomever to whatever. A file has few distinct ones, and each is judged once."""
+
+    type: str
+    rating: float | None
+
+    def example(self) -> Event:
+        return Event("someone", "something", *self)
+
+
+@dataclass
+class Block:
+    """Neighbouring events of a file. Those of one record share its line."""
+
+    lines: Sequence[int]
+    users: Sequence[str]
+    items: Sequence[str]
+    actions: Sequence[Action]
+    times: Sequence[float | None]
+    ids: Sequence[str | None]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, kept: Collection[object]) -> Self:
+        return type(self)(*(list(compress(column, kept)) for column in vars(self).values()))
+
+    def untimed_items(self) -> list[str]:
+        return [item for item, ts in zip(self.items, self.times, strict=True) if ts is None]
+
+    def events(self) -> Iterator[Event]:
+        for _, user, item, action, ts, id in zip(*vars(self).values(), strict=True):
+            yield Event(user, item, action.type, action.rating, ts, id)
+
+
+def to_block(
+    lines: Sequence[int],
+    layouts: Sequence[Layout],
+    raw: Sequence[Sequence[Any]],
+    as_time: Callable[[object], float | None],
+    faults: Faults,
+) -> Block:
+    """From a column of raw values for each of `Event`'s fields. A fault takes all events of its line."""
+    users, items, kinds, ratings, times, ids = raw
+    has_user, has_item = (map(is_not, column, repeat(None)) for column in (users, items))
+    # A list or an object cannot be looked up in a cache.
+    judge = _cached_action if all(map(_is_hashable, (kinds, ratings))) else _action
+    actions = converted(lines, faults, judge, layouts, has_user, has_item, kinds, ratings)
+    if not all(actions):
+        lines, actions, users, items, times, ids = (
+            list(compress(column, actions)) for column in (lines, actions, users, items, times, ids)
+        )
+    convert = partial(converted, lines, faults)
+    block = Block(
+        lines,
+        convert(to_id, users, repeat("user")),
+        convert(to_id, items, repeat("item")),
+        actions,
+        convert(as_time, times),
+        convert(to_event_id, ids),
+    )
+    return block.where([line not in faults for line in lines]) if faults else block
+
+
+def converted(
+    lines: Sequence[int], faults: Faults, convert: Callable[..., Any], *columns: Iterable[Any]
+) -> list[Any]:
+    """`map`, with None for each value that is refused."""
+    results: list[Any] = []
+    remaining = map(convert, *columns)
+    while len(results) < len(lines):
+        try:
+            results.extend(remaining)
+        except (BadEvent, UnclosedQuote) as error:
+            faults.setdefault(lines[len(results)], error.with_traceback(None))
+            results.append(None)
+    return results
+
+
+def _action(layout: Layout, has_user: bool, has_item: bool, kind: object, rating: object) -> Action | None:
+    """That of the event which the layout makes of such a row, if it makes one."""
+    row = "someone" if has_user else None, "something" if has_item else None, kind, rating, None, None
+    events = layout.convert([row], layout.mapping.default_type)
+    return Action(events[0].type, events[0].rating) if events else None
+
+
+_cached_action = lru_cache(1024, typed=True)(_action)
+
+
+def _is_hashable(column: Sequence[object]) -> bool:
+    return {list, dict}.isdisjoint(map(type, column))
