@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from freshrank import Event, FreshrankError
-from freshrank.model.items import Items, key_of
+from freshrank.events import key_of
+from freshrank.model.items import Items
 from freshrank.settings import TYPE_WEIGHTS, ModelSettings
 from freshrank.store import records, shards
 from freshrank.store.names import save_names
@@ -41,7 +43,9 @@ def test_events_come_back_as_they_went_in_oldest_first(store, events, cut):
     for user, blob in blobs.items():
         own = [event for event in events if event.user == user]
         assert records.events_of(store, user, blob) == sorted(own, key=lambda event: event.ts)
-    assert records.pack(records.unpack(store, Items(ModelSettings()), blobs), blobs, []) == blobs
+    again = records.pack(records.unpack(store, Items(ModelSettings()), blobs), blobs, [])
+    for user, blob in blobs.items():
+        assert replace(records.parse(again[user]), touched=0) == replace(records.parse(blob), touched=0)
 
 
 def test_vectors_come_back_as_half_floats_but_only_within_their_generation(store):

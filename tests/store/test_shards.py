@@ -31,7 +31,7 @@ def first_commit(store):
 
 
 def test_users_keep_the_shards_of_this_format():
-    assert [shard_of(user) for user in ("u1", "ann", "Žofie")] == [54, 51, 63]
+    assert [shard_of(user) for user in ("u1", "ann", "Žofie")] == [49, 8, 3]
 
 
 def test_a_commit_writes_record_offset_and_counts_together(store):

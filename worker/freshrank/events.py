@@ -5,11 +5,16 @@ from collections.abc import Iterable
 from numbers import Integral
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from freshrank.errors import BadEvent
 
 MAX_ID_LENGTH = 512
 MAX_TIME = 1e11  # the year 5138: anything later is milliseconds, or a mistake
+CLOCK_SKEW = 60  # seconds by which a producer's clock may be ahead of ours
+DAY = 86_400
+FORGET = "forget"  # the type that erases its user's past
+KEY_PREFIX = "freshrank:key:"
 
 _SURROGATE = re.compile("[\\ud800-\\udfff]")  # what undecodable bytes become; UTF-8 cannot hold one
 
@@ -18,14 +23,14 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
     """One thing that a user did with an item.
 
     With no `type` it is a rating if it has one, else a click. `ts` is in epoch seconds. Two events
-    with the same user, `id`, item and type are one event.
+    with the same user, `id`, item and type are one event. One of type `forget` has no item.
 
     >>> Event(42, "i9", rating=4)
     Event(user='42', item='i9', type='rating', rating=4, ts=None, id=None)
     """
 
     user: str
-    item: str
+    item: str = ""
     type: str = ""
     rating: float | None = None
     ts: float | None = None
@@ -33,7 +38,7 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
 
     def __post_init__(self) -> None:
         self.user = as_id(self.user, "user")
-        self.item = as_id(self.item, "item")
+        self.item = "" if self.type == FORGET else as_id(self.item, "item")
         if self.id is not None:
             self.id = as_id(self.id, "id")
         if not self.type:
@@ -60,6 +65,30 @@ def as_id(value: object, field: str) -> str:
     raise BadEvent(
         f"{field} is missing" if value is None else f"{field} {value!r:.40} is not text or an integer"
     )
+
+
+def key_of(name: str) -> int:
+    """The same 64 bits for a name in every process. Row numbers, by contrast, are private to one."""
+    return xxh3_64_intdigest(name.encode())
+
+
+def type_key(name: str) -> int:
+    return key_of(name) % 2**32
+
+
+def spell_key(key: int) -> str:
+    """For a backup: in place of the id of an event that had none, or of a user who has been forgotten."""
+    return f"{KEY_PREFIX}{key:016x}"
+
+
+def spelled_key(id: str) -> int | None:
+    """The reverse of `spell_key`, or None for any other id."""
+    spelled = id.startswith(KEY_PREFIX) and re.fullmatch("[0-9a-f]{16}", id.removeprefix(KEY_PREFIX))
+    return int(spelled[0], 16) if spelled else None
+
+
+def key_of_id(id: str) -> int:
+    return spelled_key(id) or key_of(id)
 
 
 def check_unicode(text: str, field: str) -> None:

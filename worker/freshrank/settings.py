@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from freshrank.errors import FreshrankError, OffScale, UnknownType, naming
-from freshrank.events import Event
+from freshrank.events import FORGET, Event
 
 CONFIG_FILE = Path("freshrank.toml")
 
@@ -176,7 +176,7 @@ class ModelSettings(BaseModel):
 
     def check(self, event: Event) -> None:
         """Raise `UnknownType` or `OffScale` if a model with these settings cannot learn the event."""
-        if event.type not in self.type_weights:
+        if event.type not in self.type_weights and event.type != FORGET:
             raise UnknownType(event.type)
         if event.rating is not None and not self.rating_scale[0] <= event.rating <= self.rating_scale[1]:
             raise OffScale(

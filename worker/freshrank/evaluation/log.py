@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from freshrank.events import Event
-from freshrank.model.items import key_of
+from freshrank.events import Event, key_of
 from freshrank.model.jit import Array, f32
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from freshrank.errors import BadEvent, UnknownType
-from freshrank.events import Event
-from freshrank.model.items import key_of
+from freshrank.events import FORGET, Event, key_of, key_of_id
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
 from freshrank.sources.kafka import Message
@@ -23,6 +22,7 @@ Content = Event | Product | BadEvent
 class Batch:
     events: list[Event] = field(default_factory=list)
     keys: list[int] = field(default_factory=list)  # by which a history knows a copy of each event
+    forgets: list[Event] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
     ledgers: defaultdict[int, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
     added: int = 0  # events committed so far that were not copies
@@ -36,8 +36,11 @@ class Batch:
 
     def add(self, event: Event, origin: str) -> None:
         """An event with no id is known by its origin, which is the same each time that it is read."""
-        self.events.append(event)
-        self.keys.append(key_of(origin if event.id is None else event.id))
+        if event.type == FORGET:
+            self.forgets.append(event)
+        else:
+            self.events.append(event)
+            self.keys.append(key_of_id(event.id) if event.id else key_of(origin))
 
     def take(self, message: Message, place: int, content: Event | Product) -> None:
         if isinstance(content, Event):
@@ -47,7 +50,7 @@ class Batch:
         else:
             self.products.append(content)
 
-    def refuse(self, message: Message, shard: int, error: BadEvent) -> None:
+    def refuse(self, message: Message, shard: int, error: BadEvent, reader: Reader) -> None:
         if isinstance(error, UnknownType):
             self.ledgers[shard].skipped[error.name] += 1
             self.unknown[message.topic] += 1
@@ -55,7 +58,8 @@ class Batch:
             # Enough of an oversize message to be refused again, and so little that none can fill the store.
             value, key = (part and part[: MAX_RECORD_SIZE + 1] for part in (message.value, message.key))
             place = message.topic, message.partition, message.offset
-            self.ledgers[shard].dead.append(DeadLetter(str(error), *place, value, key, message.timestamp))
+            letter = DeadLetter(str(error), *place, value, key, message.timestamp, reader.users_in(message))
+            self.ledgers[shard].dead.append(letter)
 
 
 def decode(
@@ -74,13 +78,16 @@ def decode(
                 if message.offset >= (stored[shard] or 0):
                     touched.add(shard)
                     if isinstance(content, BadEvent):
-                        batch.refuse(message, shard, content)
+                        batch.refuse(message, shard, content, reader)
                     else:
                         batch.take(message, place, content)
                         usable += 1
         batch.usable[messages[0].topic] += usable
         for shard in touched:
             batch.ledgers[shard].offsets[partition] = stored[shard], messages[-1].offset + 1
+    if forgotten := {request.user for request in batch.forgets}:
+        for ledger in batch.ledgers.values():
+            ledger.dead = [letter for letter in ledger.dead if forgotten.isdisjoint(letter.users)]
     return batch
 
 

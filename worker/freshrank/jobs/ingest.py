@@ -1,15 +1,16 @@
 """Load, learn, commit: the one path by which events reach their histories, from Kafka or a file."""
 
-from collections import Counter
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
+from freshrank.events import Event
 from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
 from freshrank.settings import ModelSettings
-from freshrank.store import catalogue, generations, records, shards
-from freshrank.store.keys import shard_of
+from freshrank.store import catalogue, erasure, generations, records, shards
+from freshrank.store.keys import SHARDS, shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
 from freshrank.store.store import Stale, Store
@@ -22,30 +23,35 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
     """
     store, items = replica.store, replica.items
     save_names(store, {event.item for event in batch.events}, {event.type for event in batch.events})
-    catalogue.update(store, batch.products)  # before their offsets move: doing it twice does no harm
+    # These two come before their offsets move: doing them twice does no harm.
+    catalogue.update(store, batch.products)
+    erasure.forget(store, batch.forgets)
     events, keys = batch.events, batch.keys
     ledgers: dict[int, shards.Ledger] = batch.ledgers
     first_try = True
     while True:
-        # 1. Load the batch's users.
+        # 1. Load the batch's users, but let no forgotten event come back.
+        horizons = erasure.horizons(store, {event.user for event in events})
+        if horizons.times:
+            events, keys = _admitted(horizons, events, keys)
         before = shards.load(store, {event.user for event in events})
         model = records.unpack(store, items, before)
 
         # 2. Learn, in time order across partitions. On another try, the items have learned already.
-        lengths = model.users.rows["length"].copy()
+        lengths = model.users.rows["length"][: len(before)].copy()
         owners, entries = model.entries_of(events, keys)
         order = np.argsort(entries["ts"], kind="stable")
         model.absorb(owners[order], entries[order], frozen=not first_try)
-        added: Counter[int] = Counter()
-        for user, count in zip(before, (model.users.rows["length"] - lengths).tolist(), strict=False):
-            added[shard_of(user)] += count
-        for shard, count in added.items():
-            ledgers[shard].events = count
+        shard_at = np.fromiter(map(shard_of, before), np.int64)
+        growth = np.bincount(shard_at, model.users.rows["length"][: len(before)] - lengths, SHARDS)
+        for shard, version in horizons.versions.items():
+            ledgers[shard].events, ledgers[shard].forgotten = int(growth[shard]), version
 
         # 3. Commit each shard's users with its offsets.
         after = records.pack(model, before, events)
         outcomes = shards.commit(store, items.generation, ledgers, before, after)
-        batch.added += sum(added[shard] for shard, outcome in outcomes.items() if outcome == "done")
+        added = np.bincount(shard_at, model.users.rows["added"][: len(before)], SHARDS)
+        batch.added += sum(int(added[shard]) for shard, outcome in outcomes.items() if outcome == "done")
         if "stale" in outcomes.values():
             raise Stale
         if "conflict" not in outcomes.values():
@@ -56,6 +62,14 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         batch.conflicts += len(ledgers)
         again = [index for index, event in enumerate(events) if shard_of(event.user) in ledgers]
         events, keys, first_try = [events[i] for i in again], [keys[i] for i in again], False
+
+
+def _admitted(
+    horizons: erasure.Horizons, events: list[Event], keys: list[int]
+) -> tuple[list[Event], list[int]]:
+    times = np.array([event.ts for event in events], float)
+    admitted = horizons.admit((event.user for event in events), np.arange(len(events)), times)
+    return list(compress(events, admitted)), list(compress(keys, admitted))
 
 
 def ingest_all(store: Store, rules: ModelSettings, batches: Iterable[Batch]) -> int:

@@ -2,10 +2,12 @@
 
 from math import isnan
 
+from freshrank.events import DAY
 from freshrank.model.jit import Array, Record, f32, inner, kernel, view
-from freshrank.model.tables import Tables
+from freshrank.model.tables import WINDOW, Tables
 
 LIKED, DISLIKED, MET = 1, 2, 4
+MOST_COMPARISONS = 20 * WINDOW**2  # of new events with old ones, for one user in one batch
 
 
 @view
@@ -13,10 +15,25 @@ def history_of(user: Record, entries: Array) -> Array:
     return entries[user.start : user.start + user.length]
 
 
+@view
+def window_of(history: Array) -> Array:
+    return history[max(0, len(history) - WINDOW) :]
+
+
+@inner
+def is_hasty(history: Array) -> bool:
+    """Whether the last event came sooner than a person's would. If so, items do not learn from it."""
+    return len(history) > WINDOW and bool(history[-1].ts - history[-1 - WINDOW].ts < DAY)
+
+
 @inner
 def append(t: Tables, user: Record, entries: Array, event: Record) -> tuple[int, bool]:
-    """Put an event in its place: (position, whether the item is new to the user), or -1 for a copy."""
-    history = history_of(user, entries)
+    """Put an event in its place: (position, whether the item is new to the user), or -1 for a copy.
+
+    In an untidy history only the window is searched, since all of it will be put in order afterwards.
+    """
+    skipped = max(0, user.length - WINDOW) if user.untidy else 0
+    history = history_of(user, entries)[skipped:]
     new_item = True
     for entry in history:
         if entry.item == event.item:
@@ -25,14 +42,14 @@ def append(t: Tables, user: Record, entries: Array, event: Record) -> tuple[int,
             new_item = False
 
     user.length += 1
-    history = history_of(user, entries)
-    position = user.length - 1
+    history = history_of(user, entries)[skipped:]
+    position = len(history) - 1
     while position and history[position - 1].ts > event.ts:
         history[position] = history[position - 1]
         position -= 1
     history[position] = event
     appraise(t, history[position : position + 1] if new_item else history)
-    return position, new_item
+    return skipped + position, new_item
 
 
 @inner
@@ -98,6 +115,7 @@ def make_room(users: Array, entries: Array, used: int, owners: Array) -> tuple[i
     missing = 0
     for owner in owners:
         user = users[owner]
+        user.untidy |= user.incoming * (user.length + user.incoming) > MOST_COMPARISONS
         if user.length + user.incoming > user.room:
             room = 2 * user.length + user.incoming
             if used + room <= len(entries):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from threading import RLock
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
+from freshrank.events import key_of, type_key
 from freshrank.model.blend import FIRST_THETA
 from freshrank.model.catalogue import Catalogue
 from freshrank.model.jit import Array, dot, draw, f32, inner, kernel
@@ -27,15 +27,6 @@ RATING_SWITCHES = {
     "svd++": (True, True, True, False),
     "time-svd++": (True, True, True, True),
 }
-
-
-def key_of(name: str) -> int:
-    """The same 64 bits for a name in every process. Row numbers, by contrast, are private to one."""
-    return xxh3_64_intdigest(name.encode())
-
-
-def type_key(name: str) -> int:
-    return key_of(name) % 2**32
 
 
 class Items:
@@ -141,7 +132,7 @@ class Items:
         t.shared["theta"] = FIRST_THETA
         t.shared["mean_rating"] = sum(settings.rating_scale) / 2
         work = t.work[0]
-        for name in ("learning_rate", "user_learning_rate", "l2", "rating_learning_rate", "rating_l2"):
+        for name in ModelSettings.model_fields.keys() & set(t.work.dtype.names or ()):
             work[name] = getattr(settings, name)
         work["uniform_negatives"] = settings.negatives == "uniform"
         work["by_rating"] = settings.order_by == "rating"

@@ -10,17 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from freshrank.errors import UnknownType
-from freshrank.events import Event, as_ids
+from freshrank.events import CLOCK_SKEW, FORGET, Event, as_id, as_ids, key_of_id
 from freshrank.model import online
-from freshrank.model.items import Items, key_of
+from freshrank.model.history import appraise_all
+from freshrank.model.items import Items
 from freshrank.model.jit import Array
 from freshrank.model.lookups import MAX_IDS, Lookups, Scope
 from freshrank.model.tables import ENTRY
 from freshrank.model.users import Users
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
-
-CLOCK_SKEW = 60  # seconds by which a producer's clock may be ahead of ours
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,20 @@ class Model(Lookups):
                     "skipping events of type %r: give it a weight in type_weights to learn them", name
                 )
             self.skipped[name] += 1
-        return self.absorb(*self.entries_of(known, [key_of(e.id) if e.id else 0 for e in known]))
+        added = start = 0
+        for stop in [place for place, event in enumerate(known) if event.type == FORGET] + [len(known)]:
+            run, start = known[start:stop], stop + 1
+            added += self.absorb(*self.entries_of(run, [key_of_id(e.id) if e.id else 0 for e in run]))
+            if stop < len(known):
+                self.forget(known[stop].user)
+        return added
+
+    def forget(self, user: str) -> int:
+        """Erase a user's history and vectors; return how many events they had. A rebuild undoes the rest."""
+        with self.items.lock:
+            row = self.users.rows[self.users.find([as_id(user, "user")])[0]]
+            erased, row["length"], row["folded"] = int(row["length"]), 0, False
+            return erased
 
     def entries_of(self, events: Sequence[Event], keys: Sequence[int]) -> tuple[Array, Array]:
         """Valid events as their users' rows and their entries. Equal keys other than 0 mark copies."""
@@ -95,9 +107,14 @@ class Model(Lookups):
         """Add entries to their owners' histories and learn from them. If `frozen`, items do not learn."""
         users = self.users
         with self.items.lock:
+            t = self.items.tables
             self._fold(owners)
             users.make_room(owners)
-            added = online.learn(self.items.tables, users.rows, users.entries, owners, entries, frozen)
+            added, any_untidy = online.learn(t, users.rows, users.entries, owners, entries, frozen)
+            if any_untidy:
+                rows = np.unique(owners[users.rows["untidy"][owners]])
+                added -= users.tidy(rows, self.items.settings)
+                appraise_all(t, users.rows[rows], users.entries)
             self._fold(owners)
             return added
 

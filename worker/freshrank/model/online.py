@@ -1,21 +1,23 @@
 """What happens to the model for each event, and how a user is fitted again after a rebuild."""
 
 from freshrank.model import blend, neighbours, preference, ratings, trend
-from freshrank.model.history import append, find_context, history_of, is_low
+from freshrank.model.history import append, find_context, history_of, is_hasty, is_low, window_of
 from freshrank.model.jit import Array, Record, clear, inner, kernel
-from freshrank.model.tables import CONTEXT, Tables
+from freshrank.model.tables import CONTEXT, WINDOW, Tables
 
 FOLD_EVENTS = 500  # p forgets, so older events would add little
 WEIGHT_MEMORY = 0.999
 
 
 @kernel
-def learn(t: Tables, users: Array, entries: Array, owners: Array, events: Array, frozen: bool) -> int:
+def learn(
+    t: Tables, users: Array, entries: Array, owners: Array, events: Array, frozen: bool
+) -> tuple[int, bool]:
     """Add events to their owners' histories, which have room, and learn from them in order.
 
-    If `frozen`, only the users learn. Returns how many events were not copies of ones already there.
+    If `frozen`, only the users learn. Returns how many events were not copies of ones already there,
+    and whether any history is left untidy.
     """
-    shared = t.shared[0]
     added = 0
     for index, event in enumerate(events):
         user = users[owners[index]]
@@ -23,24 +25,32 @@ def learn(t: Tables, users: Array, entries: Array, owners: Array, events: Array,
         if position < 0:
             continue
         added += 1
+        user.added += 1
         history = history_of(user, entries)
-        entry, before = history[position], history[:position]
+        entry, before = history[position], window_of(history[:position])
+        maybe_copy = user.untidy and position < len(history) - WINDOW
+        alone = frozen or maybe_copy or is_hasty(history[: position + 1])
 
         if entry.weight > 0:
             # One half of a basket must not give the other away.
             opens_basket = position == len(history) - 1 and not (position and before[-1].ts == entry.ts)
-            if new_item and opens_basket and not frozen:
-                blend.maybe_tune(t, user, before, owners[index:], events[index:])
+            if new_item and opens_basket and not alone:
+                blend.maybe_tune(t, user, history[:position], owners[index:], events[index:])
             find_context(t, before, CONTEXT)
-            if not frozen:
+            if not alone:
                 observe(t, entry, new_item)
-            prefer(t, user, entry, t.trend[0].clock + (position << 32), frozen)
+            prefer(t, user, entry, t.trend[0].clock + (position << 32), alone)
         if entry.rated:
-            ratings.learn(t, user, history, position, frozen)
+            ratings.learn(t, user, history, position, alone)
             if not new_item and is_low(t, entry.rating):
                 user.folded = False  # p has learned to like this item
-        shared.now = entry.ts
-    return added
+        t.shared[0].now = entry.ts
+
+    untidy = False
+    for owner in owners:
+        users[owner].untidy |= users[owner].length > t.work[0].max_history
+        untidy |= users[owner].untidy
+    return added, untidy
 
 
 @inner
@@ -73,7 +83,7 @@ def fold(t: Tables, users: Array, entries: Array, rows: Array) -> None:
             clear(user.p)
             for position in range(max(0, len(history) - FOLD_EVENTS), len(history)):
                 if history[position].weight > 0:
-                    find_context(t, history[:position], CONTEXT)
+                    find_context(t, window_of(history[:position]), CONTEXT)
                     prefer(t, user, history[position], position, True)
             ratings.fold(t, user, history)
             user.folded = True
@@ -86,7 +96,9 @@ def replay(
     """Pass over positives that are already in the histories: to count them, or else to learn factors."""
     for index, place in enumerate(places):
         user, entry = users[owners[index]], entries[place]
-        find_context(t, entries[user.start : place], CONTEXT)
+        if is_hasty(entries[user.start : place + 1]):
+            continue
+        find_context(t, window_of(entries[user.start : place]), CONTEXT)
         if counting:
             observe(t, entry, entry.first)
         else:

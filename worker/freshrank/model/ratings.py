@@ -2,14 +2,14 @@
 
     r̂(u, i) = μ + b_u + f·b'_u + b_i + q_i · (p_u + f·p'_u + z_u)        z_u = |N(u)|^-½ Σ_{j∈N(u)} y_j
 
-N(u) is every item that the user has met, clicked or rated. b' and p' are the user's mood: they learn
+N(u) is the items that the user has lately met, clicked or rated. b' and p' are the user's mood: they learn
 fast, and f fades them by the time since the user's last rating. Errors are measured in a unit that is
 a fixed share of the scale, so the same rates fit five stars and ten.
 """
 
 from math import sqrt
 
-from freshrank.model.history import history_of
+from freshrank.model.history import history_of, window_of
 from freshrank.model.jit import Array, Record, add, ascend, clear, dot, f32, inner, kernel
 from freshrank.model.tables import RATING_ROW, Tables
 
@@ -24,12 +24,13 @@ MOOD_FACTOR_RATE = 0.1
 MOOD_MEMORY = 0.98  # from one rating to the next
 MOOD_HALF_LIFE = 7200.0  # seconds
 FOLD_EPOCHS = 10
+FOLD_EVENTS = 5_000
 
 
 @inner
 def sum_y(t: Tables, history: Array) -> tuple[int, int]:
     """Set `work.z`. Returns |N(u)| and the number of items rated."""
-    work = t.work[0]
+    work, history = t.work[0], window_of(history)
     met = rated = 0
     for entry in history:
         met += entry.first
@@ -41,7 +42,7 @@ def sum_y(t: Tables, history: Array) -> tuple[int, int]:
                 add(work.z, 1 / sqrt(met), t.rated[entry.item].y)
     clear(work.z_before)
     add(work.z_before, 1, work.z)
-    return met, rated
+    return met, max(rated, 1)
 
 
 @inner
@@ -49,7 +50,7 @@ def hand_back(t: Tables, history: Array, met: int) -> None:
     """Share z's change since `sum_y` among the y_j. Doing so once a user keeps an epoch linear."""
     work = t.work[0]
     if work.implicit:
-        for entry in history:
+        for entry in window_of(history):
             if entry.first:
                 y = t.rated[entry.item].y
                 for f in range(len(y)):
@@ -60,6 +61,7 @@ def hand_back(t: Tables, history: Array, met: int) -> None:
 @inner
 def fading(history: Array, now: float) -> float:
     """f: what is left at `now` of the mood of the last rating in `history`."""
+    history = window_of(history)
     for position in range(len(history) - 1, -1, -1):
         if history[position].rated:
             return MOOD_MEMORY * 2 ** (-abs(now - history[position].ts) / MOOD_HALF_LIFE)
@@ -80,7 +82,9 @@ def deviation(t: Tables, user: Record, item: int, fade: float) -> float:
 
 @inner
 def error_of(t: Tables, user: Record, entry: Record, fade: float) -> float:
-    return (entry.rating - t.shared[0].mean_rating) / t.work[0].unit - deviation(t, user, entry.item, fade)
+    work = t.work[0]
+    rating = min(max(entry.rating, work.lowest), work.highest)  # it may be from before the scale changed
+    return (rating - t.shared[0].mean_rating) / work.unit - deviation(t, user, entry.item, fade)
 
 
 @inner
@@ -178,7 +182,8 @@ def fold(t: Tables, user: Record, history: Array) -> None:
     clear(user.rating_b)
     if t.shared[0].ratings:
         _, rated = sum_y(t, history)
-        for _ in range(FOLD_EPOCHS if rated else 0):
+        history = history[max(0, len(history) - FOLD_EVENTS) :]
+        for _ in range(FOLD_EPOCHS):
             for entry in history:
                 if entry.rated:
                     step(t, user, entry, rated, 0.0, False, True)

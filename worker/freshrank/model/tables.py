@@ -16,6 +16,7 @@ RECENT = 2**17  # positives remembered, to draw negatives from
 NEGATIVES = 24
 CONTEXT = 10  # a user's last distinct items: what they are after now
 LONG_CONTEXT = 100  # and what they like in general
+WINDOW = 1_000  # of a history's last events, all that an online step looks at
 NEIGHBOURS = 64  # kept for each item
 SHORTLIST = 60  # θ is fitted to the top of the list, this far down
 
@@ -117,6 +118,8 @@ def shapes(k: int, rating_k: int) -> Shapes:
             length="<i8",
             room="<i8",
             incoming="<i8",
+            added="<i8",  # events that were no copies, since the user was loaded
+            untidy="?",  # whether it may hold copies, or be out of order or too long
         ),
         work=record(
             # Settings
@@ -124,6 +127,7 @@ def shapes(k: int, rating_k: int) -> Shapes:
             user_learning_rate="f4",
             l2="f4",
             uniform_negatives="?",
+            max_history="i8",
             rating_learning_rate="f4",
             rating_l2="f4",
             by_rating="?",

@@ -7,6 +7,8 @@ import numpy as np
 from freshrank.model.history import make_room
 from freshrank.model.jit import Array
 from freshrank.model.tables import ENTRY
+from freshrank.model.upkeep import tidy
+from freshrank.settings import ModelSettings
 
 NOBODY = -1  # the last row is always blank, and stands for any user who is not there
 
@@ -46,6 +48,19 @@ class Users:
             if not missing:
                 return
             self.entries = _extended(self.entries, self._used + missing)
+
+    def tidy(self, rows: Array, rules: ModelSettings) -> int:
+        """Put these users' histories in order, and within the limit. Returns how many copies they held."""
+        _, places = self.places(rows)
+        entries, owners = (
+            self.entries.take(places),
+            np.repeat(np.arange(len(rows)), self.rows["length"][rows]),
+        )
+        kept, copies = tidy(owners, entries, rules)
+        self.rows["added"][rows] -= np.bincount(owners[copies], minlength=len(rows))
+        self.rows["length"][rows], self.rows["untidy"][rows] = np.bincount(owners[kept]), False
+        self.entries.put(self.places(rows)[1], entries.take(kept))
+        return int(copies.sum())
 
     def places(self, rows: Array) -> tuple[Array, Array]:
         """For every event of these users, one history after another: its user's row, and its entry's."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from freshrank.errors import BadEvent, FreshrankError
-from freshrank.events import Event
+from freshrank.events import FORGET, Event
 from freshrank.settings import FieldMapping, ModelSettings
 from freshrank.sources.values import as_type, to_event
 
@@ -41,7 +41,7 @@ class Layout:
     """A mapping, ready to apply. A field that it does not name is under its own name, if that is free."""
 
     def __init__(self, mapping: FieldMapping, rules: ModelSettings) -> None:
-        self.mapping, self._known_types = mapping, rules.type_weights
+        self.mapping, self._known_types = mapping, {*rules.type_weights, FORGET}
         taken = {text for texts in mapping.paths().values() for text in texts or ()}
         self.paths = {
             field: [Path(text) for text in ({field} - taken if texts is None else texts)]

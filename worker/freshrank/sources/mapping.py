@@ -15,6 +15,8 @@ from freshrank.sources.values import as_type, to_event
 
 MAX_RECORD_SIZE = 2**20
 OVERSIZE = "larger than the limit of 1 MB"
+# A row of a file that has no times is not of the moment at which it was sent.
+UNDATED = b'{"freshrank":1,"undated":true,'
 OBJECT = msgspec.json.Decoder(Record)
 
 _FIELDS = frozenset(Event.__struct_fields__)
@@ -85,7 +87,7 @@ class Mapper:
 
 def encode_message(event: Event) -> bytes:
     """The plain message, marked so that no worker applies its mapping to it."""
-    return b'{"freshrank":1,' + _encode(event)[1:]
+    return (UNDATED if event.ts is None else b'{"freshrank":1,') + _encode(event)[1:]
 
 
 def _looks_plain(record: Record) -> bool:

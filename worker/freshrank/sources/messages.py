@@ -1,14 +1,22 @@
 """What a Kafka message holds, under the given settings."""
 
+import re
+from contextlib import suppress
+
 import msgspec
 
-from freshrank.events import MAX_TIME, Event
+from freshrank.errors import BadEvent
+from freshrank.events import FORGET, MAX_ID_LENGTH, MAX_TIME, Event, as_id
 from freshrank.products import Product
 from freshrank.settings import Settings
 from freshrank.sources.framing import Unframer
 from freshrank.sources.kafka import Message
-from freshrank.sources.mapping import Mapper
+from freshrank.sources.mapping import MAX_RECORD_SIZE, UNDATED, Mapper
+from freshrank.sources.presets import mapping_of
 from freshrank.sources.products import decode_product
+
+USER_KEY = r"uid|(?:user|customer|visitor|anonymous)[a-z_-]{0,10}"
+JSON_ID = r'"(?:[^"\\]|\\.)*+"|\d+'
 
 
 class Reader:
@@ -16,6 +24,8 @@ class Reader:
         self.unframer = Unframer(settings)
         self._mapper = Mapper(settings)
         self._catalogue_topic = settings.catalogue_topic
+        keys = [USER_KEY, *(re.escape(path.rpartition(".")[2]) for path in mapping_of(settings).user or ())]
+        self._user_values = re.compile(rf'"(?:{"|".join(keys)})"\s*:\s*({JSON_ID})'.encode(), re.I)
 
     def read(self, message: Message) -> list[Event] | Product:
         """Raises `BadEvent` if the fault is the message's, and `Paused` if it is the registry's."""
@@ -24,8 +34,23 @@ class Reader:
             return decode_product(msgspec.json.encode(body) if isinstance(body, dict) else body, message.key)
         mapper = self._mapper
         events = mapper.from_record(body, topic) if isinstance(body, dict) else mapper.from_json(body, topic)
-        for event in events:
-            # A producer can put anything in a record's time.
-            if event.ts is None and 0 < (sent := (message.timestamp or 0) / 1000) < MAX_TIME:
-                event.ts = sent
+        # A producer can put anything in a record's time.
+        if 0 < (sent := (message.timestamp or 0) / 1000) < MAX_TIME:
+            for event in events:
+                if event.type == FORGET:
+                    event.ts = max(sent, event.ts or sent)
+                elif event.ts is None and not (message.value or b"").startswith(UNDATED):
+                    event.ts = sent
         return events
+
+    def users_in(self, message: Message) -> tuple[str, ...]:
+        """Whom a message seems to be about, though it may be cut off or fit no mapping."""
+        body: bytes | dict[str, object] | None = message.value
+        with suppress(BadEvent):
+            body = self.unframer.open(message.value)
+        text = msgspec.json.encode(body, enc_hook=str) if isinstance(body, dict) else body or b""
+        users = set()
+        for value in self._user_values.findall(text[:MAX_RECORD_SIZE]):
+            with suppress(ValueError, msgspec.DecodeError):
+                users.add(as_id(msgspec.json.decode(value), "user"))
+        return tuple(users or [(message.key or b"")[:MAX_ID_LENGTH].decode(errors="replace")])

@@ -7,7 +7,7 @@ from reprlib import repr as brief
 from uuid import UUID
 
 from freshrank.errors import BadEvent
-from freshrank.events import Event, as_id
+from freshrank.events import FORGET, Event, as_id
 from freshrank.sources.times import as_time
 
 MAX_TYPE_LENGTH = 64
@@ -27,7 +27,7 @@ def to_event(
     """Empty text counts as None."""
     return Event(
         user if type(user) is str else to_id(user, "user"),
-        item if type(item) is str else to_id(item, "item"),
+        item if type(item) is str else "" if kind == FORGET else to_id(item, "item"),
         kind,
         None if rating is None or rating == "" else _as_rating(rating),
         as_time(ts, day_first),

@@ -20,6 +20,7 @@ class DeadLetter(msgspec.Struct):
     value: bytes | None
     key: bytes | None = None
     timestamp: int | None = None
+    users: tuple[str, ...] = ()  # whom it seems to be about, so that they can be forgotten
 
     @property
     def source(self) -> str:

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
-from zlib import crc32
+
+from freshrank.events import key_of
 
 FORMAT = 1  # of all stored keys and bytes
 SHARDS = 64  # part of the format
 
 
 def shard_of(user: str) -> int:
-    return crc32(user.encode()) % SHARDS
+    return key_of(user) % SHARDS
 
 
 def by_shard(users: Iterable[str]) -> dict[int, list[str]]:
@@ -22,12 +23,13 @@ def by_shard(users: Iterable[str]) -> dict[int, list[str]]:
 
 class ShardKeys(NamedTuple):
     users: str  # hash: user → record
-    state: str  # hash: the generation, the number of events, dead letters' bytes, each partition's offset
+    state: str  # hash: the generation, some counters, and each partition's offset
     owed: str  # set: users whose stored list is older than their record
     dead: str  # hash: topic:partition:offset → dead letter
     skipped: str  # hash: unknown event type → count
     watch: str  # while a rebuild runs: the generation that it replaces
     changed: str  # hash: copies of the records committed under that generation since
+    forgotten: str  # hash: key of a forgotten user → the time up to which their events are refused
 
 
 class GenerationKeys(NamedTuple):
@@ -41,7 +43,7 @@ class Keys:
         self._model = f"{namespace}:{{model}}"
         self.meta = f"{self._model}:meta"  # hash: the format, the numbers of generations, and other counters
         self.manifests = f"{self._model}:manifests"  # hash: generation → how it was built
-        self.names = f"{self._model}:names"  # hash: item or type key → name
+        self.names = f"{self._model}:names"  # hash: item or type key → when it last came, and its name
         self.catalogue = f"{self._model}:catalogue"  # hash: attribute:item → JSON
         self.catalogue_versions = f"{self.catalogue}-versions"  # sorted set: items by their last change
         self.pulse = f"{self._model}:pulse"  # stream: the workers' last minutes

@@ -1,6 +1,8 @@
 """A visitor logs in: their events move to their account."""
 
-from freshrank.store import records, shards
+import numpy as np
+
+from freshrank.store import generations, histories, records, shards
 from freshrank.store.keys import shard_of
 from freshrank.store.store import Store
 
@@ -11,20 +13,11 @@ def merge(store: Store, visitor: str, user: str) -> int:
     The two are in different shards, so no one commit can hold both. Copying comes first and knows
     events by their keys: whatever interrupts a merge, doing it again finishes it.
     """
-    gained = 0
-    while visitor != user:
-        blobs = shards.load(store, [visitor, user])
-        if not blobs[visitor]:
-            break
-        joined = records.join(blobs[user], blobs[visitor])
-        if _replace(store, user, blobs[user], joined):
-            gained += records.count(joined) - records.count(blobs[user])
-            _replace(store, visitor, blobs[visitor], b"")
+    gained, manifest = 0, generations.current(store)
+    while manifest and visitor != user and (before := shards.load(store, [visitor]))[visitor]:
+        entries, ids = records.entries_of(before[visitor]), records.ids_of(records.parse(before[visitor]).ids)
+        owners = np.zeros(len(entries), np.int64)
+        gained += histories.extend(store, manifest.model_settings, [user], owners, entries, {user: ids})
+        ledgers = {shard_of(visitor): shards.Ledger(events=-len(entries))}
+        shards.commit(store, None, ledgers, before, {visitor: b""})
     return gained
-
-
-def _replace(store: Store, user: str, before: bytes, after: bytes) -> bool:
-    shard = shard_of(user)
-    ledger = shards.Ledger(events=records.count(after) - records.count(before))
-    generation = int(store.client.hget(store.keys.shards[shard].state, "generation"))
-    return shards.commit(store, generation, {shard: ledger}, {user: before}, {user: after})[shard] == "done"

@@ -3,18 +3,22 @@
 The version is a hash of the rest, so equal versions mean equal records even after Redis has lost writes.
 """
 
-import secrets
-from collections.abc import Iterable, Mapping
-from itertools import pairwise
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise, repeat
 from math import isnan
+from typing import Any
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from freshrank.events import Event
+from freshrank.events import Event, key_of, spell_key, type_key
 from freshrank.model.history import appraise_all
-from freshrank.model.items import Items, key_of, type_key
+from freshrank.model.items import Items
 from freshrank.model.jit import Array
 from freshrank.model.model import Model
 from freshrank.model.tables import ENTRY
@@ -27,6 +31,7 @@ STORED_ENTRY = np.dtype(
     [("ts", "<f8"), ("key", "<u8"), ("item", ITEM_KEY), ("rating", "<f4"), ("type", TYPE_KEY)]
 )
 HALF = np.dtype("<f2")
+MOST_IDS_PER_EVENT = 1.25
 RATING_FIELDS = "rating_p", "rating_p_drift", "rating_b"
 
 
@@ -35,11 +40,14 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     p: bytes = b""  # empty stands for zeros
     rating_side: bytes = b""  # the RATING_FIELDS, likewise
     history: bytes = b""  # STORED_ENTRY, oldest first
-    ids: tuple[str, ...] = ()  # of the events that came with one; an entry's key is the hash of its id
+    ids: bytes = b""  # JSON Lines, of the events that came with one; an entry's key is the hash of its id
+    touched: float = 0  # when an event last arrived, whatever time it bore
 
 
 _decode = msgspec.msgpack.Decoder(Record).decode
 _encode = msgspec.msgpack.Encoder().encode
+_encode_ids = msgspec.json.Encoder().encode_lines
+ids_of = msgspec.json.Decoder(str).decode_lines
 
 
 def parse(blob: bytes) -> Record:
@@ -52,10 +60,51 @@ def seal(record: Record) -> bytes:
     return xxh3_64_digest(body) + body
 
 
+def entries_of(blob: bytes) -> Array:
+    return np.frombuffer(parse(blob).history, STORED_ENTRY)
+
+
+def histories(records: Sequence[Record]) -> tuple[Array, Array]:
+    """The entries of all, one history after another, and the length of each."""
+    parts = [record.history for record in records]
+    sizes = np.fromiter(map(len, parts), np.int64, len(parts))
+    return np.frombuffer(b"".join(parts), STORED_ENTRY), sizes // STORED_ENTRY.itemsize
+
+
+def split(stored: Array, lengths: Array) -> list[bytes]:
+    """The reverse of `histories`."""
+    joined, ends = stored.tobytes(), (np.cumsum(lengths) * stored.itemsize).tolist()
+    return [joined[start:end] for start, end in pairwise([0, *ends])]
+
+
+def with_ids(ids: bytes, new: Iterable[str], history: bytes, strictly: bool = False) -> bytes:
+    """Ids of copies, and of events that have gone, pile up until they are worth a pass over them all."""
+    if new:
+        ids += _encode_ids(dict.fromkeys(new))
+    if ids and (strictly or ids.count(b"\n") > MOST_IDS_PER_EVENT * len(history) / STORED_ENTRY.itemsize):
+        keys = set(np.frombuffer(history, STORED_ENTRY)["key"].tolist())
+        return _encode_ids({id: None for id in ids_of(ids) if key_of(id) in keys})
+    return ids
+
+
+def unfitted(history: bytes, ids: bytes) -> bytes:
+    """A record with no vectors, which its first reader folds.
+
+    Its version is always new, so of two merges in opposite directions only one can go on to delete.
+    """
+    return seal(Record(-1 - random.getrandbits(62), history=history, ids=ids, touched=time.time()))
+
+
+def reduced(blob: bytes, entries: Array) -> bytes:
+    """A record with nothing left of any entry but these."""
+    history = entries.tobytes()
+    return history and unfitted(history, with_ids(parse(blob).ids, (), history, strictly=True))
+
+
 def unpack(store: Store, items: Items, blobs: Mapping[str, bytes]) -> Model:
     """A model of these users, in this order, over `items`."""
     records = [parse(blob) for blob in blobs.values()]
-    stored = np.frombuffer(b"".join([record.history for record in records]), STORED_ENTRY)
+    stored, lengths = histories(records)
     entries = np.zeros(len(stored), ENTRY)
     for field in ("ts", "key", "rating"):
         entries[field] = stored[field]
@@ -64,7 +113,7 @@ def unpack(store: Store, items: Items, blobs: Mapping[str, bytes]) -> Model:
 
     users = Users(items.shapes.user)
     users.add(blobs)
-    users.set_histories(entries, np.array([len(r.history) for r in records], np.int64) // stored.itemsize)
+    users.set_histories(entries, lengths)
     with items.lock:
         appraise_all(items.tables, users.rows, entries)
 
@@ -88,61 +137,45 @@ def pack(model: Model, before: Mapping[str, bytes], events: Iterable[Event]) -> 
         stored[field] = entries[field]
     stored["item"] = items.keys[entries["item"]]
     stored["type"] = np.array([type_key(name) for name in items.type_rows], TYPE_KEY)[entries["type"]]
-    all_histories = stored.tobytes()
-    ends = (np.cumsum(rows["length"]) * stored.itemsize).tolist()
-    histories = [all_histories[start:end] for start, end in pairwise([0, *ends])]
 
-    ids = {user: dict.fromkeys(parse(blob).ids) for user, blob in before.items()}
+    new_ids = defaultdict(list)
     for event in events:
         if event.id is not None:
-            ids[event.user][event.id] = None
+            new_ids[event.user].append(event.id)
 
-    blobs = {}
-    sides = zip(before, _vectors(rows, ("p",)), _vectors(rows, RATING_FIELDS), histories, strict=True)
-    for user, p, rating_side, history in sides:
-        blobs[user] = seal(Record(items.generation, p, rating_side, history, tuple(ids[user])))
+    blobs, now = {}, time.time()
+    sides = _vectors(rows, ("p",)), _vectors(rows, RATING_FIELDS), split(stored, rows["length"])
+    for (user, blob), p, rating_side, history in zip(before.items(), *sides, strict=True):
+        ids = with_ids(parse(blob).ids, new_ids.get(user, ()), history)
+        blobs[user] = seal(Record(items.generation, p, rating_side, history, ids, now))
     return blobs
 
 
-def join(*blobs: bytes) -> bytes:
-    """One record with the events of all, each once. It has no vectors, so its first reader folds it.
-
-    Its version is always new, so of two merges in opposite directions only one can go on to delete.
-    """
-    parts = [parse(blob) for blob in blobs]
-    stored = np.frombuffer(b"".join(part.history for part in parts), STORED_ENTRY)
-    _, firsts = np.unique(stored[["key", "item", "type"]], return_index=True)
-    distinct = stored[np.sort(firsts)]
-    history = distinct[np.argsort(distinct["ts"], kind="stable")]
-    return seal(
-        Record(
-            -1 - secrets.randbits(62),
-            history=history.tobytes(),
-            ids=tuple({id: None for part in parts for id in part.ids}),
-        )
-    )
-
-
-def count(blob: bytes) -> int:
-    """Of the events in a record."""
-    return len(parse(blob).history) // STORED_ENTRY.itemsize
-
-
 def events_of(store: Store, user: str, blob: bytes) -> list[Event]:
-    record = parse(blob)
-    stored = np.frombuffer(record.history, STORED_ENTRY)
-    id_of = {key_of(id): id for id in record.ids}
+    return list(all_events(store, {user: blob}))
+
+
+def all_events(store: Store, blobs: Mapping[str, bytes], spell_keys: bool = False) -> Iterator[Event]:
+    """With `spell_keys`, an event that had no id gets one by which histories know it again."""
+    records = [parse(blob) for blob in blobs.values()]
+    stored, lengths = histories(records)
+    id_of = {key_of(id): id for record in records for id in ids_of(record.ids)}
     columns = (
-        names_of(store, stored["item"].copy()),
-        names_of(store, stored["type"].copy()),
-        map(float, stored["rating"].astype(str)),  # the shortest decimal: 4.1, not 4.0999999
+        (user for name, length in zip(blobs, lengths.tolist(), strict=True) for user in repeat(name, length)),
+        _spread(stored["item"], partial(names_of, store)),
+        _spread(stored["type"], partial(names_of, store)),
+        # The shortest decimal: 4.1, not 4.0999999.
+        _spread(stored["rating"], lambda ratings: [None if isnan(r) else float(str(r)) for r in ratings]),
         stored["ts"].tolist(),
-        stored["key"].tolist(),
+        (id_of.get(key) or (spell_key(key) if spell_keys else None) for key in stored["key"].tolist()),
     )
-    return [
-        Event(user, item, kind, None if isnan(rating) else rating, ts, id_of.get(key))
-        for item, kind, rating, ts, key in zip(*columns, strict=True)
-    ]
+    return map(Event, *columns)
+
+
+def _spread(values: Array, convert: Callable[[Array], list[Any]]) -> list[Any]:
+    """Convert each distinct value once."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return list(np.array(convert(distinct), object)[inverse])
 
 
 def _fits(record: Record, items: Items) -> bool:

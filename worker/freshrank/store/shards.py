@@ -25,17 +25,17 @@ class Ledger:
     offsets: dict[str, tuple[int | None, int]] = field(default_factory=dict)  # partition → (stored, next)
     dead: list[DeadLetter] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
-    events: int = 0
+    events: int = 0  # by how many the histories grow
+    forgotten: str | None = None  # the version of the `Horizons` that its events have passed
 
-    def as_json(self, generation: int) -> bytes:
+    def as_json(self, generation: int | None) -> bytes:
         # Offsets go as text: Lua's numbers are floats.
         offsets = {
             name: ("" if old is None else str(old), str(new)) for name, (old, new) in self.offsets.items()
         }
         dead = {letter.source: letter.encode().decode() for letter in self.dead}
-        return msgspec.json.encode(
-            vars(self) | {"generation": str(generation), "offsets": offsets, "dead": dead}
-        )
+        number = None if generation is None else str(generation)
+        return msgspec.json.encode(vars(self) | {"generation": number, "offsets": offsets, "dead": dead})
 
 
 def load(store: Store, users: Iterable[str]) -> dict[str, bytes]:
@@ -52,12 +52,15 @@ def load(store: Store, users: Iterable[str]) -> dict[str, bytes]:
 
 def commit(
     store: Store,
-    generation: int,
+    generation: int | None,
     ledgers: Mapping[int, Ledger],
     before: Mapping[str, bytes],
     after: Mapping[str, bytes],
 ) -> dict[int, Outcome]:
-    """Commit each shard that has a ledger, on its own. `before` holds the records as they were loaded."""
+    """Commit each shard that has a ledger, on its own. `before` holds the records as they were loaded.
+
+    Records with no vectors fit any generation, so they need name none.
+    """
     groups, pipeline = by_shard(after), store.pipeline()
     for shard, ledger in ledgers.items():
         arguments: list[bytes] = [ledger.as_json(generation)]
@@ -108,9 +111,16 @@ def resume_at(offsets: list[dict[str, int]], partition: str) -> int | None:
 
 
 def count_events(store: Store) -> int:
-    return sum(
-        int(count or 0) for count in store.ask_shards(lambda redis, shard: redis.hget(shard.state, "events"))
-    )
+    return _total(store, "events")
+
+
+def count_changes(store: Store) -> int:
+    """This grows with every change to a history, even one that leaves it as long as it was."""
+    return _total(store, "changes")
+
+
+def _total(store: Store, counter: str) -> int:
+    return sum(int(n or 0) for n in store.ask_shards(lambda redis, shard: redis.hget(shard.state, counter)))
 
 
 def watch(store: Store, generation: int, seconds: int) -> None:
@@ -125,8 +135,5 @@ def unwatch(store: Store) -> None:
 
 
 def take_changed(store: Store) -> dict[str, bytes]:
-    changed: dict[str, bytes] = {}
-    for shard in store.keys.shards:
-        copies, _ = store.client.pipeline().hgetall(shard.changed).unlink(shard.changed).execute()
-        changed |= {user.decode(): blob for user, blob in copies.items()}
-    return changed
+    copies = store.ask_shards(lambda redis, shard: store.scripts["take"]([shard.changed], [], redis))
+    return {user.decode(): blob for flat in copies for user, blob in zip(flat[::2], flat[1::2], strict=True)}

@@ -3,18 +3,22 @@
 -- the first write; the line above makes Redis refuse the whole script when its memory is full.
 -- ARGV: the ledger as JSON, then (user, version that was read, new record) for each user.
 -- An empty record deletes the user.
-local users, state, owed, dead, skipped, watch, changed = unpack(KEYS)
+local users, state, owed, dead, skipped, watch, changed, forgotten = unpack(KEYS)
 local ledger = cjson.decode(ARGV[1])
 local MOST_SKIPPED_TYPES = 100
 
 -- 1. Check that nothing has changed since the worker read it.
-if redis.call('HGET', state, 'generation') ~= ledger.generation then
+local generation = redis.call('HGET', state, 'generation')
+if ledger.generation ~= cjson.null and ledger.generation ~= generation then
   return 'stale'
 end
 for partition, move in pairs(ledger.offsets) do
   if (redis.call('HGET', state, 'offset:' .. partition) or '') ~= move[1] then
     return 'stale'
   end
+end
+if ledger.forgotten ~= cjson.null and ledger.forgotten ~= (redis.call('HGET', forgotten, 'version') or '') then
+  return 'conflict'
 end
 for i = 2, #ARGV, 3 do
   if string.sub(redis.call('HGET', users, ARGV[i]) or '', 1, 8) ~= ARGV[i + 1] then
@@ -23,7 +27,7 @@ for i = 2, #ARGV, 3 do
 end
 
 -- 2. Write the users, note that their lists are owed, and tell a running rebuild.
-local watched = redis.call('GET', watch) == ledger.generation
+local watched = generation and redis.call('GET', watch) == generation
 for i = 2, #ARGV, 3 do
   if ARGV[i + 2] == '' then
     redis.call('HDEL', users, ARGV[i])
@@ -53,7 +57,8 @@ for partition, move in pairs(ledger.offsets) do
     redis.call('HSET', state, 'offset:' .. partition, move[2])
   end
 end
-if ledger.events ~= 0 then
+if #ARGV > 1 then
   redis.call('HINCRBY', state, 'events', ledger.events)
+  redis.call('HINCRBY', state, 'changes', 1)
 end
 return 'done'

@@ -1,4 +1,4 @@
-#!lua
+#!lua flags=allow-oom
 -- Lists live outside their users' shards, so one may be written from a record that has changed since.
 -- That list stays owed, or becomes owed again if it has overwritten a newer one.
 -- ARGV: (user, version of the record that the list came from) for each user.

@@ -1,0 +1,26 @@
+#!lua flags=allow-oom
+-- Take events out of a record that has not changed since it was read. That is a way out of a full Redis,
+-- hence the flag. ARGV: user, version, what is left of the record, how many events went; and to forget
+-- the user, their key and the time up to which no event of theirs may count again.
+local users, state, owed, _, _, _, changed, forgotten = unpack(KEYS)
+local user, version, rest, gone, key, horizon = unpack(ARGV)
+
+if string.sub(redis.call('HGET', users, user) or '', 1, 8) ~= version then
+  return false
+end
+if rest == '' then
+  redis.call('HDEL', users, user)
+else
+  redis.call('HSET', users, user, rest)
+end
+redis.call('HDEL', changed, user)
+if version ~= '' then
+  redis.call('SADD', owed, user)
+end
+redis.call('HINCRBY', state, 'events', 0 - gone)
+if key and tonumber(horizon) > tonumber(redis.call('HGET', forgotten, key) or '-inf') then
+  redis.call('HSET', forgotten, key, horizon)
+  redis.call('HINCRBY', forgotten, 'version', 1)
+  redis.call('HINCRBY', state, 'changes', 1)
+end
+return true
