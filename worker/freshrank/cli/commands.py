@@ -12,6 +12,7 @@ import typer
 from freshrank.cli import display, evaluation, intake, lookups
 from freshrank.cli.columns import with_columns
 from freshrank.cli.options import AsJson, EventsFiles, with_settings
+from freshrank.logs import logged, start_logging
 
 if TYPE_CHECKING:
     from freshrank.settings import Settings
@@ -45,7 +46,7 @@ def demo(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from freshrank.cli.demo import run_demo, send_traffic
 
-    display.start_logging(logging.WARNING)
+    start_logging(logging.WARNING)
     if traffic:
         send_traffic(settings)
     else:
@@ -59,11 +60,12 @@ def run(settings: "Settings") -> None:
     stop = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: stop.set())
-    from freshrank.jobs.worker import Worker
+    with logged(settings):
+        from freshrank.jobs.monitor import monitored
 
-    display.start_logging(logging.INFO)
-    gc.freeze()  # else each full collection walks numba's objects
-    Worker(settings).run(stop)
+        gc.freeze()  # else each full collection walks numba's objects
+        with monitored(settings) as worker:
+            worker.run(stop)
 
 
 @app.command("import")
@@ -89,7 +91,7 @@ def replay(settings: "Settings", files: EventsFiles, as_json: AsJson = False) ->
     """Send files of events to Kafka's first topic, oldest first."""
     from freshrank.jobs.replay import replay_files
 
-    display.start_logging(logging.WARNING)
+    start_logging(logging.WARNING)
     with display.progress_bars() as progress:
         survey = replay_files(settings, files, progress)
     if as_json:
@@ -112,13 +114,17 @@ def rebuild(settings: "Settings", as_json: AsJson = False) -> None:
 @app.command()
 @with_settings
 def status(settings: "Settings", as_json: AsJson = False) -> None:
-    """Show events, generation, workers, lag and dead letters."""
+    """Say whether all is well, and show rate, lag, quality, generation and dead letters."""
+    from freshrank.store.server import describe_server
     from freshrank.store.status import read_status
     from freshrank.store.store import Store
 
     store = Store(settings.redis_url, settings.namespace)
     with store.reaching():
-        (display.print_json if as_json else display.print_status)(read_status(store))
+        if as_json:
+            display.print_json(read_status(store))
+        else:
+            display.print_status(read_status(store), describe_server(store))
 
 
 app.command()(evaluation.evaluate)

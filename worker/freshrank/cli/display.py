@@ -1,6 +1,5 @@
 """What the terminal shows. Data goes to stdout; progress and logs go to stderr."""
 
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +8,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 from rich.console import Console
+from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from freshrank.cli.verdict import duration, troubles
+from freshrank.logs import start_logging as start_logging
 
 if TYPE_CHECKING:
     from freshrank.events import Event
@@ -17,15 +20,11 @@ if TYPE_CHECKING:
     from freshrank.sources.survey import Skipped
     from freshrank.store.dead_letters import DeadLetter
     from freshrank.store.generations import Manifest
+    from freshrank.store.server import Server
     from freshrank.store.status import Status
 
 
 EXCERPT_SIZE = 200
-
-
-def start_logging(level: int) -> None:
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)  # a line for every attempt to connect
 
 
 def print_json(value: object) -> None:
@@ -104,24 +103,32 @@ def print_rebuild(manifest: "Manifest | None") -> None:
         print(f"Generation {manifest.number}: {manifest.events:,} events, fitted in {manifest.seconds:.1f} s")
 
 
-def print_status(status: "Status") -> None:
-    age = f", {time.time() - status.built_at:,.0f} s old" if status.built_at else ""
+def print_status(status: "Status", server: "Server | None" = None) -> None:
+    now, recent = time.time(), status.recent
+    print("\n".join(map(plain, troubles(status, server, now))) or "All is well.", end="\n\n")
+
+    rows = {"namespace": status.namespace, "workers": str(status.workers or "none")}
+    if status.workers:
+        rows["rate"] = f"{recent.events_per_second:,.{1 if recent.events_per_second < 10 else 0}f} events/s"
+        rows["lag"] = f"{status.lag:,} messages"
+        if recent.delay is not None:
+            rows["delay"] = f"at most {duration(recent.delay)} from event to list"
+        if recent.quality is not None:
+            rows["live NDCG@10"] = f"{recent.quality:.3f}; trending has {recent.trending_quality:.3f}"
+    age = f", {duration(now - status.built_at)} old" if status.built_at else ""
     generation = "none yet" if status.generation is None else f"{status.generation}{age}"
-    rows = {
-        "namespace": status.namespace,
-        "events": f"{status.events:,} of {status.users:,} users",
-        "generation": generation + ("; rebuilding" if status.rebuilding else ""),
-        "workers": f"{status.workers}, lag {status.lag:,}" if status.workers else "none",
-        "lists owed": f"{status.lists_owed:,}",
-        "skipped types": ", ".join(f"{plain(name)} {n:,}" for name, n in status.skipped.items()) or "none",
-        "dead letters": f"{status.dead_letters:,}",
-    }
+    rows["generation"] = generation + ("; rebuilding" if status.rebuilding else "")
+    rows["events"] = f"{status.events:,} of {status.users:,} users"
+    rows["lists owed"] = f"{status.lists_owed:,}"
+    if server and server.used_memory:
+        limit = f" of {decimal(server.max_memory)}" if server.max_memory else ", no limit"
+        rows["Redis memory"] = decimal(server.used_memory) + limit
+    rows["skipped types"] = ", ".join(f"{plain(name)} {n:,}" for name, n in status.skipped.items()) or "none"
+    rows["dead letters"] = f"{status.dead_letters:,}"
     for label, value in rows.items():
         print(f"{label:14} {value}")
     for letter in status.dead_letter_examples:
         print(f"  {describe_letter(letter)}")
-    for reason in status.paused:
-        print(f"{'PAUSED':14} {plain(reason)}")
 
 
 def describe_letter(letter: "DeadLetter") -> str:

@@ -1,10 +1,11 @@
-"""What a worker says of its own work: warnings in the log, and beats for the charts."""
+"""What a worker says of its own work: warnings in the log, beats for the charts, and metrics."""
 
 import logging
 import time
 from collections.abc import Iterable, Sequence
 from uuid import uuid4
 
+from freshrank.jobs import metrics
 from freshrank.jobs.batch import Batch
 from freshrank.jobs.pace import Pace
 from freshrank.model.items import Items
@@ -30,17 +31,23 @@ class Tally:
 
     def pause(self, reason: str) -> None:
         self.paused = reason
+        metrics.paused.set(1)
         self._reminding.run(lambda: log.error("not consuming: %s", reason))
 
     def resume(self) -> None:
         if self.paused:
             log.info("consuming again")
+            metrics.paused.set(0)
             self.paused, self._reminding = None, Pace(REMINDER_SECONDS)
 
     def committed(self, batch: Batch) -> None:
         dead = batch.dead_letters
         self._beat.events += batch.added
         self._beat.dead_letters += len(dead)
+        metrics.events.inc(max(0, batch.added))  # a history can shrink, and a counter cannot
+        metrics.dead_letters.inc(len(dead))
+        metrics.skipped.inc(batch.unknown.total())
+        metrics.conflicts.inc(batch.conflicts)
         if dead:
             log.warning("%d dead letters, such as: %s", len(dead), dead[0].reason)
         for name in {name for ledger in batch.ledgers.values() for name in ledger.skipped} - self._warned:
@@ -49,8 +56,12 @@ class Tally:
                 log.warning("skipping events of type %r: give it a weight in type_weights", name)
 
     def listed(self, polled: Iterable[Sequence[Message]]) -> None:
-        if sent := [stamp for messages in polled if (stamp := messages[0].timestamp or 0) > 0]:
-            self._beat.delay = max(self._beat.delay or 0, time.time() - min(sent) / 1000)
+        now = time.time()
+        for messages in polled:
+            if (stamp := messages[0].timestamp or 0) > 0:
+                delay = max(0, now - stamp / 1000)  # a producer's clock may be ahead
+                self._beat.delay = max(self._beat.delay or 0, delay)
+                metrics.delay.observe(delay)
 
     def report(self, store: Store, items: Items, lags: dict[str, int], kafka_silent: bool) -> None:
         beat, self._beat = self._beat, Beat(self.worker)
@@ -58,4 +69,8 @@ class Tally:
         beat.seconds, self._beat_began = now - self._beat_began, now
         beat.generation, beat.lag = items.generation, sum(lags.values())
         beat.judged, beat.quality, beat.trending_quality = items.take_quality()
+        metrics.lag.set(beat.lag)
+        metrics.judged.inc(beat.judged)
+        metrics.ndcg.inc(beat.quality)
+        metrics.trending_ndcg.inc(beat.trending_quality)
         status.report(store, beat, list(lags), "Kafka does not answer" if kafka_silent else self.paused)

@@ -1,6 +1,7 @@
-"""The last minutes of all workers, for charts. Each worker adds a beat about once a second."""
+"""The last minutes of all workers, for charts and `status`. Each worker adds a beat about once a second."""
 
 from collections import defaultdict
+from statistics import fmean
 
 import msgspec
 
@@ -8,6 +9,7 @@ from freshrank.store.store import Store
 
 KEPT_SECONDS = 600
 POINT_SECONDS = 5
+RECENT_SECONDS = 60
 
 
 class Beat(msgspec.Struct, array_like=True):
@@ -39,17 +41,27 @@ class Point(msgspec.Struct):
     trending_quality: float
 
 
+class Recent(msgspec.Struct):
+    """All workers over `RECENT_SECONDS`."""
+
+    events_per_second: float = 0
+    lag_change: int = 0
+    delay: float | None = None  # the longest
+    quality: float | None = None  # mean NDCG@10
+    trending_quality: float | None = None
+
+
 def add_beat(store: Store, beat: Beat, now: int) -> None:
     store.client.xadd(
         store.keys.pulse, {"beat": msgspec.msgpack.encode(beat)}, minid=(now - KEPT_SECONDS) * 1000
     )
 
 
-def read_pulse(store: Store) -> list[Point]:
+def read_pulse(store: Store, seconds: int = KEPT_SECONDS) -> list[Point]:
     """Whole periods only, oldest first. One in which no worker ran has no point."""
     end = store.client.time()[0] // POINT_SECONDS * POINT_SECONDS
     periods = defaultdict(list)
-    for id, entry in store.client.xrange(store.keys.pulse, (end - KEPT_SECONDS) * 1000, end * 1000 - 1):
+    for id, entry in store.client.xrange(store.keys.pulse, (end - seconds) * 1000, end * 1000 - 1):
         at = int(id.split(b"-")[0]) // 1000 // POINT_SECONDS * POINT_SECONDS
         periods[at].append(msgspec.msgpack.decode(entry[b"beat"], type=Beat))
     return [
@@ -66,6 +78,19 @@ def read_pulse(store: Store) -> list[Point]:
         )
         for at, beats in periods.items()
     ]
+
+
+def read_recent(store: Store) -> Recent:
+    if not (points := read_pulse(store, RECENT_SECONDS)):
+        return Recent()
+    judged = sum(point.judged for point in points)
+    return Recent(
+        events_per_second=fmean(point.events_per_second for point in points),
+        lag_change=points[-1].lag - points[0].lag,
+        delay=max((point.delay for point in points if point.delay is not None), default=None),
+        quality=sum(point.quality for point in points) / judged if judged else None,
+        trending_quality=sum(point.trending_quality for point in points) / judged if judged else None,
+    )
 
 
 def _rate(beats: list[Beat]) -> float:

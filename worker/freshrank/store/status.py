@@ -7,7 +7,7 @@ import msgspec
 
 from freshrank.store import dead_letters, generations, lease, shards
 from freshrank.store.dead_letters import DeadLetter
-from freshrank.store.pulse import Beat, add_beat
+from freshrank.store.pulse import Beat, Recent, add_beat, read_recent
 from freshrank.store.store import Store
 
 SILENT_SECONDS = 30  # a worker that has not reported for this long is gone
@@ -36,6 +36,7 @@ class Status(msgspec.Struct):
     skipped: dict[str, int]
     dead_letters: int
     dead_letter_examples: list[DeadLetter]
+    recent: Recent
 
 
 def report(store: Store, beat: Beat, partitions: list[str], paused: str | None = None) -> None:
@@ -68,7 +69,7 @@ def read_status(store: Store) -> Status:
         generation=manifest.number if manifest else None,
         built_at=manifest.built_at if manifest else None,
         rebuilding=lease.is_held(store),
-        lists_owed=sum(store.ask_shards(lambda redis, shard: redis.scard(shard.owed))),
+        lists_owed=count_owed(store),
         workers=len(workers),
         lag=sum(worker.lag for worker in workers) if workers else None,
         paused=sorted({worker.paused for worker in workers if worker.paused}),
@@ -78,7 +79,12 @@ def read_status(store: Store) -> Status:
         skipped=dict(skipped.most_common()),
         dead_letters=dead_letters.usage(store).letters,
         dead_letter_examples=list(islice(dead_letters.read(store), EXAMPLES)),
+        recent=read_recent(store),
     )
+
+
+def count_owed(store: Store) -> int:
+    return sum(store.ask_shards(lambda redis, shard: redis.scard(shard.owed)))
 
 
 def _reports(store: Store) -> dict[str, WorkerReport]:

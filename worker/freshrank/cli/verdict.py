@@ -1,0 +1,53 @@
+"""What `freshrank status` finds wrong, and what to do about it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from freshrank.store.server import Server
+    from freshrank.store.status import Status
+
+NEARLY_FULL = 0.9  # of Redis's memory
+BEHIND_SECONDS = 60  # of work, at the present rate
+BEHIND_MESSAGES = 1_000  # fewer are read in a moment, however quiet the last minute was
+OLD_SECONDS = 86_400
+
+
+def troubles(status: "Status", server: "Server | None", now: float) -> Iterator[str]:
+    """The worst first, and a cause before its effects."""
+    if server and server.max_memory:
+        if server.eviction not in (None, "noeviction"):
+            yield f"Redis may evict histories ({server.eviction}): set its maxmemory-policy to noeviction."
+        if (share := (server.used_memory or 0) / server.max_memory) > NEARLY_FULL:
+            yield f"Redis is {share:.0%} full, and workers stop when it is full: raise its maxmemory."
+    if not status.workers:
+        yield "No worker is reading Kafka: start `freshrank run`, or see its log."
+    for reason in status.paused:
+        yield f"PAUSED: {reason}"
+
+    lag, recent = status.lag or 0, status.recent
+    if not status.paused and lag > max(BEHIND_MESSAGES, BEHIND_SECONDS * recent.events_per_second):
+        advice = (
+            "and catching up." if recent.lag_change < 0 else "and not gaining: if that lasts, add workers."
+        )
+        yield f"{lag:,} messages behind, {advice}"
+    if status.dead_letters:
+        yield "Some messages could not be used: see `freshrank dead-letters list`."
+    age = now - (status.built_at or now)
+    if age > OLD_SECONDS and recent.events_per_second and not status.rebuilding:
+        yield f"No rebuild for {duration(age)}, though events arrive: run `freshrank rebuild`."
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> [duration(seconds) for seconds in (0.042, 1.26, 59, 600, 9000, 300_000)]
+    ['42 ms', '1.3 s', '59 s', '10 min', '2.5 h', '3.5 days']
+    """
+    for unit, size, up_to in ("ms", 0.001, 1), ("s", 1, 120), ("min", 60, 7200), ("h", 3600, 172_800):
+        if seconds < up_to:
+            return f"{_rounded(max(0, seconds) / size)} {unit}"
+    return f"{_rounded(seconds / 86_400)} days"
+
+
+def _rounded(amount: float) -> str:
+    return f"{round(amount, 1 if amount < 10 else 0):g}"

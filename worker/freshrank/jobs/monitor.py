@@ -1,0 +1,108 @@
+"""A worker that knows how it is doing, and says so at /healthz, /readyz and /metrics."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import generate_latest
+from redis import RedisError
+
+from freshrank.jobs import metrics
+from freshrank.jobs.endpoint import Page, serving
+from freshrank.jobs.pace import Pace
+from freshrank.jobs.worker import Worker
+from freshrank.settings import Settings
+from freshrank.store import generations
+from freshrank.store.server import describe_server
+from freshrank.store.status import count_owed
+
+WEDGED_SECONDS = 300  # every wait for Redis or Kafka gives up far sooner
+SURVEY_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class Health:
+    """The worker's thread writes this and others read it, so a probe never waits for Redis or Kafka."""
+
+    def __init__(self) -> None:
+        self.trouble: str | None = "starting"  # holds no users' text: anyone who reaches the port reads it
+        self._loading = True
+        self._moved = time.monotonic()
+
+    @contextmanager
+    def step(self, loading: bool = False) -> Iterator[None]:
+        self._moved, self._loading = time.monotonic(), loading
+        try:
+            yield
+        except RedisError as error:
+            self.trouble = f"Redis does not answer, or refuses ({type(error).__name__})"
+            raise
+        finally:
+            self._moved, self._loading = time.monotonic(), False
+
+    def why_dead(self) -> str | None:
+        """Only what a restart would mend. Loading has no limit: it would take as long the next time."""
+        loading, still = self._loading, time.monotonic() - self._moved
+        return f"the loop has not moved for {still:.0f} s" if still > WEDGED_SECONDS and not loading else None
+
+    def why_not_ready(self) -> str | None:
+        return self.why_dead() or self.trouble or ("loading the model" if self._loading else None)
+
+
+class MonitoredWorker(Worker):
+    def __init__(self, settings: Settings, health: Health) -> None:
+        self.health = health
+        self.surveying = Pace(SURVEY_SECONDS)
+        super().__init__(settings)
+
+    def load(self) -> None:
+        with self.health.step(loading=True):
+            super().load()
+            if manifest := generations.current(self.store):
+                metrics.generation.set(manifest.number)
+                metrics.generation_age.set_function(lambda: time.time() - manifest.built_at)
+
+    def turn(self) -> None:
+        with self.health.step():
+            super().turn()
+        if not self.consumer.joined:
+            self.health.trouble = "waiting for Kafka to admit it to the consumer group"
+
+    def report(self) -> None:
+        """A report writes to Redis and follows a poll, so only it can say that all is well."""
+        super().report()
+        self.surveying.run(self.survey)
+        if self.consumer.silent:
+            self.health.trouble = "Kafka does not answer"
+        else:
+            self.health.trouble = self.tally.paused and "paused: `freshrank status` gives the cause"
+
+    def survey(self) -> None:
+        server = describe_server(self.store)
+        metrics.redis_used.set(server.used_memory or 0)
+        metrics.redis_limit.set(server.max_memory or 0)
+        metrics.lists_owed.set(count_owed(self.store))
+
+
+@contextmanager
+def monitored(settings: Settings) -> Iterator[Worker]:
+    """The worker for these settings. Its port, if it has one, answers from before it connects or loads."""
+    if not settings.metrics_address:
+        yield Worker(settings)
+        return
+    health = Health()
+    metrics.ready.set_function(lambda: not health.why_not_ready())
+    pages = {
+        "/healthz": lambda: _verdict(health.why_dead()),
+        "/readyz": lambda: _verdict(health.why_not_ready()),
+        "/metrics": lambda: Page(200, generate_latest(metrics.registry)),
+    }
+    with serving(settings.metrics_address, pages) as url:
+        log.info("metrics and health at %s", url)
+        yield MonitoredWorker(settings, health)
+
+
+def _verdict(trouble: str | None) -> Page:
+    return Page(503 if trouble else 200, f"{trouble or 'ok'}\n".encode())
