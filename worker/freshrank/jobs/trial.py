@@ -11,7 +11,7 @@ from freshrank.products import Product
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.messages import Reader
 from freshrank.sources.presets import PRESETS
-from freshrank.sources.survey import MOST_REASONS, kind_of
+from freshrank.sources.survey import classify
 from freshrank.sources.topic_sample import Sample
 
 EXAMPLES = 3
@@ -59,8 +59,7 @@ def try_out(sample: Sample, reader: Reader, rules: ModelSettings) -> tuple[Trial
             if isinstance(content, UnknownType):
                 trial.unknown_types[content.name] += 1
             elif isinstance(content, BadEvent):
-                kind = kind_of(content) if kind_of(content) in rejects or len(rejects) < MOST_REASONS else ""
-                reason = str(content) if kind else "other reasons"
+                kind, reason = classify(content, rejects)
                 first = Reject(reason, _fix(reason), message.partition, message.offset, message.value)
                 rejects.setdefault(kind, first).count += 1
                 trial.off_scale += isinstance(content, OffScale)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -44,19 +44,17 @@ class Skips:
         self._kinds: defaultdict[str, Skipped] = defaultdict(lambda: Skipped(file=file))
 
     def count(self, line: int, error: BadEvent) -> None:
-        kind = kind_of(error)
-        if kind in self._kinds or len(self._kinds) < MOST_REASONS:
-            self._kinds[kind].count(line, str(error))
-        else:
-            self._kinds[""].count(line, "other reasons")
+        kind, reason = classify(error, self._kinds)
+        self._kinds[kind].count(line, reason)
 
     def commonest(self) -> list[Skipped]:
         return sorted(self._kinds.values(), key=lambda skipped: -skipped.rows)
 
 
-def kind_of(error: BadEvent) -> str:
-    """Faults that differ only in their value are one kind."""
-    return str(error) if isinstance(error, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(error))
+def classify(error: BadEvent, kinds: Collection[str]) -> tuple[str, str]:
+    """Its kind, given those so far, and the reason to show. Faults that differ only in value are one kind."""
+    kind = str(error) if isinstance(error, UnknownType) else re.sub(r"'.*'|-?\d[\d.e+]*", "", str(error))
+    return (kind, str(error)) if kind in kinds or len(kinds) < MOST_REASONS else ("", "other reasons")
 
 
 def nothing_taken(cause: Skipped) -> FreshrankError:
