@@ -8,58 +8,112 @@ over its own entries e. For clicks, w = α·count and t = 1 + w, and d holds λ 
 YᵀY: both sides are rotated so that this Gramian is diagonal. For ratings, w = 1, t is the rating and d = λ.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from joblib import cpu_count
 from scipy.sparse import csr_array
 
+from freshrank.model.cache_lines import aligned_zeros, prefetch
 from freshrank.model.jit import Array, add, dot, f32, kernel
 from freshrank.model.tables import floats, record
 
 CG_STEPS = 2  # from the last sweep's solution, more gain less than another sweep would
-BLOCKS_PER_THREAD = 8
+OVERSHOOT = 1.5  # over-relaxation: any stride under 2 lowers the loss, and this one does so soonest
+BLOCK_SIZE = 2**16  # entries. It does not depend on the threads, so neither does the result
+ROW_COST = 16  # in entries
+LOOK_AHEAD = np.uint64(12)  # entries
+
+
+class Basis(NamedTuple):
+    """The fixed side's Gramian plus λ, as `rotation @ diag(diagonal) @ rotation.T`."""
+
+    rotation: Array
+    diagonal: Array
+
+    @classmethod
+    def of(cls, gramian: Array, l2: float) -> "Basis":
+        eigenvalues, rotation = np.linalg.eigh(gramian)
+        return cls(rotation.astype(f32), np.maximum(eigenvalues, 0) + l2)
+
+
+class Side(NamedTuple):
+    """Users or items, cut into blocks of about equal work."""
+
+    factors: Array
+    blocks: list[Array]  # views of `factors`
+    entries: list[csr_array]  # each block's rows of the matrix
+
+    @classmethod
+    def of(cls, factors: Array, matrix: csr_array) -> "Side":
+        work = matrix.indptr + ROW_COST * np.arange(len(factors) + 1)
+        cuts = np.unique([*np.searchsorted(work, range(0, work[-1], BLOCK_SIZE)), len(factors)])
+        spans = [slice(*span) for span in pairwise(cuts)]
+        return cls(factors, [factors[span] for span in spans], [matrix[span] for span in spans])
 
 
 def fit_clicks(
     counts: csr_array, q: Array, alpha: float, l2: float, sweeps: int, threads: int | None
 ) -> tuple[Array, Array]:
     """P and Q that minimise Σ (1 + α·count) (1[count > 0] − p·q)² + λ (‖P‖² + ‖Q‖²), starting from `q`."""
-    by_user = (alpha * counts).astype(f32)
-    sides = by_user, by_user.T.tocsr()
-    solved, fixed = np.zeros((counts.shape[0], q.shape[1]), f32), q.astype(f32)
-    turned = np.eye(q.shape[1], dtype=f32)
-    for weights in sides * sweeps:
-        eigenvalues, rotation = np.linalg.eigh(fixed.T @ fixed)
-        solved, fixed, turned = solved @ rotation, fixed @ rotation, turned @ rotation
-        solve(solved, fixed, weights, 1 + weights.data, np.maximum(eigenvalues, 0) + l2, threads)
-        solved, fixed = fixed, solved
-    return solved @ turned.T, fixed @ turned.T
+    by_user = csr_array(((alpha * counts.data).astype(f32), counts.indices, counts.indptr), counts.shape)
+    users, items = (aligned_zeros(size, q.shape[1]) for size in counts.shape)
+    items[:] = q
+    solved, fixed = Side.of(users, by_user), Side.of(items, by_user.T.tocsr())
+    gramian, turned = items.T @ items, np.eye(q.shape[1], dtype=f32)
+    with thread_pool(threads) as pool:
+        for stride in strides(sweeps):
+            basis = Basis.of(gramian, l2)
+            turned = turned @ basis.rotation
+            list(pool.map(partial(turn, rotation=basis.rotation), fixed.blocks))
+            improve = partial(half_sweep, y=fixed.factors, basis=basis, stride=stride)
+            gramian = np.sum(list(pool.map(improve, solved.blocks, solved.entries)), axis=0, dtype=float)
+            solved, fixed = fixed, solved
+        list(pool.map(partial(turn, rotation=turned.T), solved.blocks + fixed.blocks))
+    return users, items
+
+
+def strides(sweeps: int) -> list[float]:
+    """For each half-sweep. The first sweep has no course to overshoot yet, and the last one settles."""
+    return [OVERSHOOT if 0 < half // 2 < sweeps - 1 else 1.0 for half in range(2 * sweeps)]
+
+
+def half_sweep(x: Array, weights: csr_array, y: Array, basis: Basis, stride: float) -> Array:
+    """Turn a block of rows into the basis, which `y` is in already, and improve it. Returns its Gramian."""
+    turn(x, basis.rotation)
+    solve(x, y, weights, 1 + weights.data, basis.diagonal, stride)
+    return x.T @ x
+
+
+def turn(x: Array, rotation: Array) -> None:
+    x[:] = x @ rotation
+
+
+def thread_pool(threads: int | None) -> ThreadPoolExecutor:
+    """By default, a thread for each CPU that the process's affinity and its cgroup's quota allow."""
+    return ThreadPoolExecutor(threads or cpu_count())
 
 
 def solve(
-    x: Array, y: Array, weights: csr_array, targets: Array, diagonal: Array, threads: int | None
+    x: Array, y: Array, weights: csr_array, targets: Array, diagonal: Array, stride: float = 1.0
 ) -> None:
-    """Improve every row of `x` in place. `targets` lies like `weights.data`."""
-    threads = threads or os.cpu_count() or 1
+    """Move each row of `x` towards its solution, `stride` times the way. `targets` lies like `weights.data`."""
+    scratch = aligned_zeros(5, x.shape[1])
+    scratch[0] = diagonal
     row = record(v=floats(x.shape[1]))  # so that k is known when the kernel compiles
-    x_rows, y_rows = x.view(row)[:, 0], y.view(row)[:, 0]
-    starts, columns = weights.indptr.astype(np.int64), weights.indices.astype(np.int32, copy=False)
-
-    def solve_block(block: tuple[int, int]) -> None:
-        scratch = np.zeros(5, row)
-        scratch["v"][0] = diagonal
-        solve_rows(x_rows[slice(*block)], y_rows, starts[block[0] :], columns, weights.data, targets, scratch)
-
-    # Blocks of equal work, not of equal rows.
-    cuts = np.searchsorted(starts, np.linspace(0, starts[-1], threads * BLOCKS_PER_THREAD + 1))
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(solve_block, pairwise([*cuts[:-1], len(x)])))
+    x, y, scratch = (table.view(row)[:, 0] for table in (x, y, scratch))
+    # Unsigned, or each use would first test for an index that counts from the end.
+    starts, columns = weights.indptr.astype(np.uint64), weights.indices.astype(np.uint32)
+    solve_rows(x, y, starts, columns, weights.data, targets, stride, scratch)
 
 
 @kernel
-def solve_rows(x: Array, y: Array, starts: Array, columns: Array, w: Array, t: Array, scratch: Array) -> None:
+def solve_rows(
+    x: Array, y: Array, starts: Array, columns: Array, w: Array, t: Array, stride: float, scratch: Array
+) -> None:
     """Conjugate gradient with a Jacobi preconditioner, from each row's present value."""
     d, jacobi, residual, direction, product = (
         scratch[0].v,
@@ -68,12 +122,13 @@ def solve_rows(x: Array, y: Array, starts: Array, columns: Array, w: Array, t: A
         scratch[3].v,
         scratch[4].v,
     )
-    k = len(d)
+    k, last = len(d), np.uint64(len(columns) - 1)
     for row in range(len(x)):
         solution = x[row].v
         for f in range(k):
             jacobi[f], residual[f], direction[f] = d[f], -d[f] * solution[f], 0
         for e in range(starts[row], starts[row + 1]):
+            prefetch(y[columns[min(e + LOOK_AHEAD, last)]].v)  # the steps below then find it in the cache
             other, weight = y[columns[e]].v, w[e]
             miss = t[e] - weight * dot(other, solution)
             for f in range(k):
@@ -94,6 +149,6 @@ def solve_rows(x: Array, y: Array, starts: Array, columns: Array, w: Array, t: A
                 other = y[columns[e]].v
                 add(product, w[e] * dot(other, direction), other)
             length = size / dot(direction, product)
-            add(solution, length, direction)
+            add(solution, stride * length, direction)
             add(residual, -length, product)
             last_size = size

@@ -1,5 +1,7 @@
 """The rating head's part of a rebuild: SGD with early stopping, or ALS on the observed ratings."""
 
+from functools import partial
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import lsqr
@@ -75,14 +77,21 @@ def by_als(items: Items, owners: Array, entries: Array, shape: tuple[int, int], 
     by_user = csr_array((deviations, (owners, entries["item"])), shape=shape)
     rows = t.rated[: len(items)]
     p, q = np.zeros((shape[0], k + 1), f32), np.column_stack([rows["q"], rows["b"]]) * switches
-    sides = (p, q, by_user, ratings.USER_PRIOR), (q, p, by_user.T.tocsr(), ratings.ITEM_PRIOR)
-    for solved, fixed, observed, bias_l2 in sides * ALS_SWEEPS:
-        targets = observed.data - fixed[observed.indices, k]
-        against = np.column_stack([fixed[:, :k], np.ones(len(fixed), f32)]) * switches
-        ones = csr_array((np.ones_like(targets), observed.indices, observed.indptr), shape=observed.shape)
-        als.solve(solved, against, ones, targets, np.array([ALS_L2] * k + [bias_l2]), threads)
+    by_users, by_items = als.Side.of(p, by_user), als.Side.of(q, by_user.T.tocsr())
+    sides = (by_users, q, ratings.USER_PRIOR), (by_items, p, ratings.ITEM_PRIOR)
+    with als.thread_pool(threads) as pool:
+        for solved, fixed, bias_l2 in sides * ALS_SWEEPS:
+            against = np.column_stack([fixed[:, :k], np.ones(len(fixed), f32)]) * switches
+            improve = partial(regress, y=against, biases=fixed[:, k], l2=np.array([ALS_L2] * k + [bias_l2]))
+            list(pool.map(improve, solved.blocks, solved.entries))
     rows["q"], rows["b"] = q[:, :k], q[:, k]
     return p[:, :k]
+
+
+def regress(x: Array, observed: csr_array, y: Array, biases: Array, l2: Array) -> None:
+    """Ridge regression, for a block of rows, of what the other side's biases leave of the ratings."""
+    ones = csr_array((np.ones_like(observed.data), observed.indices, observed.indptr), observed.shape)
+    als.solve(x, y, ones, observed.data - biases[observed.indices], l2)
 
 
 def explain(items: Items, p: Array, owners: Array, met: Array, raters: Array) -> None:
