@@ -1,12 +1,23 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
 import numpy as np
 import pytest
 
-from freshrank import FreshrankError, Model
+from freshrank import Event, FreshrankError, Model
+from freshrank.jobs import handover
+from freshrank.jobs import rebuild as rebuilding
+from freshrank.jobs.importer import import_files
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.rebuild import rebuild
+from freshrank.model.rebuild import refit
+from freshrank.model.tables import FEATURES, RUNGS
+from freshrank.progress import silent
 from freshrank.store import generations, lease, shards
 from freshrank.store.replica import Replica
-from harness import batch_of, clicks, learn, new_replica, popularity, shop, stored_list
+from freshrank.store.status import read_status
+from freshrank.store.store import Stale
+from harness import batch_of, clicks, learn, new_replica, popularity, shop, stepped, stored_list, wait_until
 
 STEPS = "Reading histories", "Fitting", "Publishing", "Writing lists"
 
@@ -103,4 +114,69 @@ def test_one_that_has_lost_its_lease_publishes_nothing(stack, store):
     with pytest.raises(FreshrankError, match="lost its lease"):
         rebuild(stack.settings(), lambda step, share: store.client.set(store.keys.lease, "another"))
     assert generations.current(store).number == 0 and lease.is_held(store)
-    assert not store.client.exists(*store.keys.generation(1))
+    store.client.delete(store.keys.lease)
+    assert rebuild(stack.settings()).number == 2 and not store.client.exists(*store.keys.generation(1))
+
+
+def spoil(monkeypatch, damage):
+    def refit_badly(items, *others):
+        refit(items, *others)
+        damage(items.tables)
+
+    monkeypatch.setattr(rebuilding, "refit", refit_badly)
+
+
+def test_one_that_is_not_finite_is_never_published(stack, store, monkeypatch):
+    learn(store, shop(500))
+    spoil(monkeypatch, lambda t: t.rated["b"].fill(np.inf))
+    with pytest.raises(FreshrankError, match=r"not finite$"):
+        rebuild(stack.settings(), force=True)
+    assert generations.current(store).number == 0
+
+
+def test_one_that_is_clearly_worse_than_trending_is_published_only_by_force(stack, store, monkeypatch):
+    random = np.random.default_rng(0)
+    learn(
+        store, [Event(n // 4, item, ts=n) for n, item in enumerate((random.zipf(1.3, 40_000) % 500).tolist())]
+    )
+    good = rebuild(stack.settings())
+    assert good.quality > 0.9 * good.trending_quality > 0.1
+
+    def shout_down_the_trend(t):
+        t.shared["theta"][0, 1:, :RUNGS], t.shared["hessian"] = -1, 1e9 * np.eye(FEATURES)
+
+    spoil(monkeypatch, shout_down_the_trend)
+    with pytest.raises(FreshrankError, match=r"NDCG@10 was .* --force"):
+        rebuild(stack.settings())
+    assert generations.current(store).number == 1 and "not published" in generations.last_hold(store, good).reason
+    assert rebuild(stack.settings(), force=True).quality < 0.5 * good.quality
+
+
+def test_after_an_import_theta_is_fitted_to_the_stream(stack, store, tmp_path):
+    file = tmp_path / "events.jsonl"
+    file.write_bytes(msgspec.json.Encoder().encode_lines(shop(3000)))
+    import_files(stack.settings(), [file], silent)
+    assert Replica.load(store).items.tables.shared["samples"].sum() > 100
+
+
+def test_a_changed_scale_keeps_the_ratings_and_predicts_within_it(stack, store, recommender):
+    learn(store, [Event(n, "film", rating=10) for n in range(50)], new_replica(store, rating_scale=(1, 10)))
+    assert recommender.predict(0, "film") > 9
+    rebuild(stack.settings(rating_scale=(1, 5)))
+    recommender.refresh()
+    assert (
+        recommender.predict(0, "film") == pytest.approx(5, abs=0.1) and recommender.history(0)[0].rating == 10
+    )
+
+
+def test_a_worker_has_loaded_the_new_tables_before_the_switch(stack, store, topic, monkeypatch):
+    learn(store, shop(500))
+    monkeypatch.setattr(handover, "LOADING_PER_SECOND_OF_WRITING", 1e9)
+    with stepped(stack.settings(topic)) as worker, ThreadPoolExecutor(1) as pool:
+        wait_until(lambda: read_status(store).workers, worker.turn)
+        rebuilt = pool.submit(rebuild, stack.settings())
+        with pytest.raises(Stale):
+            wait_until(lambda: False, worker.turn)
+        monkeypatch.setattr(Replica, "load", None)
+        worker.load()
+        assert worker.replica.items.generation == rebuilt.result().number

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from freshrank.jobs.schedule import Scheduler, reason_to_rebuild
+from freshrank.jobs.schedule import Scheduler, Situation, reason_to_rebuild
 from freshrank.settings import ModelSettings, Settings
 from freshrank.store import generations, lease, shards
 from freshrank.store.generations import Manifest
@@ -26,8 +26,19 @@ from harness import caught_up, clicks, learn, running, shop, stored_tally, tally
     ],
 )
 def test_when_a_rebuild_is_due(age, events, swept, given, reason):
-    last = Manifest(1, ModelSettings().model_dump(), built_at=0, events=5000, seconds=5)
-    assert reason_to_rebuild(Settings.of(**given), last, swept, events, now=age) == reason
+    last = Manifest(1, ModelSettings().model_dump(), built_at=0, events=5000, seconds=5, changes=5000)
+    assert (
+        reason_to_rebuild(Settings.of(**given), Situation(last, swept, events, events, -1e9), age) == reason
+    )
+
+
+@pytest.mark.parametrize(
+    ("now", "changes", "held_at", "due"),
+    [(4000, 2, 1000, False), (4600, 2, 1000, True), (86_399, 1, 0, False), (86_400, 1, 0, True)],
+)
+def test_a_hold_lasts_an_interval_and_an_idle_site_is_rebuilt_daily(now, changes, held_at, due):
+    last = Manifest(1, ModelSettings().model_dump(), built_at=0, events=5, changes=1)
+    assert bool(reason_to_rebuild(Settings.of(), Situation(last, True, 5, changes, held_at), now)) == due
 
 
 def test_rebuilds_come_unasked_while_the_worker_consumes(stack, store, send, topic):

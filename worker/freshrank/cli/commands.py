@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from freshrank.cli import display, evaluation, intake, lookups
+from freshrank.cli import display, evaluation, intake, lookups, upkeep
 from freshrank.cli.columns import with_columns
 from freshrank.cli.options import AsJson, EventsFiles, with_settings
 from freshrank.logs import logged, start_logging
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.add_typer(intake.app)
 app.add_typer(lookups.app)
+app.add_typer(upkeep.app)
 
 
 @app.command()
@@ -98,17 +99,6 @@ def replay(settings: "Settings", files: EventsFiles, as_json: AsJson = False) ->
         return display.print_json(survey)
     print(f"Sent {survey.usable:,} events to topic {settings.kafka_topics[0]!r}.")
     return display.print_skipped(survey.skipped, len(files) > 1)
-
-
-@app.command()
-@with_settings
-def rebuild(settings: "Settings", as_json: AsJson = False) -> None:
-    """Fit the model again from the stored histories, and refresh every list."""
-    from freshrank.jobs.rebuild import rebuild
-
-    with display.progress_bars() as progress:
-        manifest = rebuild(settings, progress)
-    (display.print_json if as_json else display.print_rebuild)(manifest)
 
 
 @app.command()

@@ -5,86 +5,91 @@ import signal
 import sys
 import time
 from threading import Thread
-from uuid import uuid4
+
+import numpy as np
 
 from freshrank.errors import FreshrankError
-from freshrank.jobs import refresh
+from freshrank.jobs.handover import finish, handing_over
+from freshrank.model import gate
 from freshrank.model.items import Items
 from freshrank.model.model import Model
 from freshrank.model.rebuild import refit
+from freshrank.model.tables import RETIRED
 from freshrank.progress import Progress, silent
 from freshrank.settings import Settings
-from freshrank.store import generations, lease, records, shards
+from freshrank.store import erasure, generations, lease, names, records, shards
 from freshrank.store.generations import Manifest
 from freshrank.store.replica import Replica, carry_over_shared
 from freshrank.store.store import Store
 
 
-def rebuild(settings: Settings, progress: Progress = silent, token: str = "") -> Manifest | None:
-    """Publish a new generation and write everyone's list from it; or None if there are no events."""
+def rebuild(
+    settings: Settings, progress: Progress = silent, token: str = "", force: bool = False
+) -> Manifest | None:
+    """Publish a new generation and write everyone's list from it; or None if there have been no events."""
     store = Store(settings.redis_url, settings.namespace)
-    token, replaced = token or uuid4().hex, None
-
-    def watch() -> None:
-        if replaced:
-            shards.watch(store, replaced.number, 2 * lease.LEASE_SECONDS)
-
-    with (
-        store.reaching(),
-        lease.holding(store, token, lambda: progress("Waiting for another rebuild", None), watch),
-    ):
-        replaced = generations.current(store)
-        if replaced is None or not shards.count_events(store):
+    with handing_over(store, progress, token) as handover:
+        replaced, changes, started = generations.current(store), shards.count_changes(store), time.time()
+        if replaced is None or not changes:
             return None
-        started = time.time()
         generations.drop_old(store)
 
-        # 1. Read every history. From now on, each commit also leaves a copy for step 3.
-        shards.unwatch(store)
-        watch()
+        # 1. Read every history.
+        handover.watch(replaced.number)
         items = Items(settings.model(replaced.model_settings), generations.reserve(store))
         carry_over_shared(store, replaced.number, items)
-        blobs: dict[str, bytes] = {}
-        for chunk, share in shards.scan(store):
-            blobs |= chunk
-            progress("Reading histories", share)
-        model = records.unpack(store, items, blobs)
-        del blobs
+        model, events = read(store, items, progress)
 
-        # 2. Fit both heads.
+        # 2. Fit both heads to all but the newest events, and try them on those.
         progress("Fitting", None)
-        events = len(model.users.entries)
+        gate.rehearse(model)
+        held_out = gate.hold_out(model)
         refit(items, model.users, settings.threads)
+        verdict = gate.judge(model, *held_out)
+        if verdict.fault and not (force and verdict.finite):
+            refusal = f"the last rebuild was not published: {verdict.fault}"
+            generations.hold(store, refusal)
+            handover.unwatch()
+            raise FreshrankError(refusal + "; `freshrank rebuild --force` overrules that" * verdict.finite)
 
-        # 3. Learn what has come since, and switch.
-        catch_up(store, model)
+        # 3. Learn what has come since, write the tables aside, and switch.
+        handover.catch_up(model)
         progress("Publishing", None)
+        fitted = time.time()
         manifest = Manifest(
-            items.generation, items.settings.model_dump(), time.time(), events, time.time() - started
+            items.generation, items.settings.model_dump(), fitted, events, fitted - started, changes
         )
-        place = generations.publish(store, items, manifest, token)
+        if verdict.judged:
+            manifest.quality = verdict.quality / verdict.judged
+            manifest.trending_quality = verdict.trending_quality / verdict.judged
+        generations.write(store, items)
+        replica = Replica(
+            store, items, generations.stage(store, manifest, handover.token, items.tables.shared.tobytes())
+        )
+        handover.switch(model, replica, manifest, time.time() - fitted)
 
-        # 4. Close the shards to the old generation, and learn what they took until then.
-        generations.align(store, items.settings)
-        replica = Replica(store, items, place)
-        catch_up(store, model)
-        replica.sync()
-        replaced = None
-        shards.unwatch(store)
-        generations.drop_old(store)
-
-        # 5. Idle users' lists are from the old tables.
+        # 4. Write every list.
         del model
-        refresh.sweep(replica, settings.list_length, progress)
-        generations.mark_swept(store, manifest.number)
+        finish(replica, settings.list_length, progress)
         return manifest
 
 
-def catch_up(store: Store, model: Model) -> None:
-    """Learn the histories that have changed. What the model has already, it knows by its key."""
-    changed = records.unpack(store, model.items, shards.take_changed(store)).users
-    owners, places = changed.in_time_order()
-    model.absorb(model.users.add(changed.row_of)[owners], changed.entries[places])
+def read(store: Store, items: Items, progress: Progress) -> tuple[Model, int]:
+    """The histories that retention spares, less the retired items; and how many events they hold in all."""
+    rules, blobs = items.settings, dict[str, bytes]()
+    for chunk, share in shards.scan(store):
+        blobs |= erasure.expire(store, rules, chunk)
+        progress("Reading histories", share)
+    model = records.unpack(store, items, blobs)
+    entries = model.users.entries
+
+    retired = names.idle(store, items.keys[: len(items)], rules.item_retention_days or np.inf)
+    if not rules.expire_ratings:
+        retired[entries["item"][entries["rated"]]] = False
+    items.tables.flags[: len(items)] = RETIRED * retired
+    if retired.any():
+        model.users.keep(~retired[entries["item"]])
+    return model, len(entries)
 
 
 def main() -> None:

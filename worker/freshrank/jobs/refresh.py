@@ -8,7 +8,7 @@ from freshrank.model.jit import Array
 from freshrank.model.lookups import rank
 from freshrank.model.model import Model
 from freshrank.progress import Progress
-from freshrank.store import generations, lists, records, shards
+from freshrank.store import erasure, generations, lists, records, shards
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status
 from freshrank.store.store import Store
@@ -54,6 +54,7 @@ def sweep(replica: Replica, length: int, progress: Progress) -> None:
         replica.follow()
         _refresh(replica, blobs, length)
         progress("Writing lists", share)
+    erasure.drop_orphans(replica.store)
 
 
 def _refresh(replica: Replica, blobs: Mapping[str, bytes], length: int) -> None:

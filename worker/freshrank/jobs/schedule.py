@@ -4,8 +4,10 @@ import logging
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 from uuid import uuid4
 
+from freshrank.events import DAY
 from freshrank.settings import Settings
 from freshrank.store import generations, lease, shards
 from freshrank.store.generations import Manifest
@@ -20,10 +22,19 @@ REST_AFTER_FAILURE = 60
 log = logging.getLogger(__name__)
 
 
-def reason_to_rebuild(settings: Settings, last: Manifest, swept: bool, events: int, now: float) -> str | None:
-    age = now - last.built_at
+class Situation(NamedTuple):
+    last: Manifest
+    swept: bool
+    events: int
+    changes: int
+    held_at: float = 0  # by a rollback or a refused rebuild
+
+
+def reason_to_rebuild(settings: Settings, situation: Situation, now: float) -> str | None:
+    last, swept, events, changes, held_at = situation
+    age, interval = now - last.built_at, settings.rebuild_interval
     rest = max(SHORTEST_REST, REST_PER_SECOND_OF_WORK * last.seconds)
-    if not events or age < min(rest, settings.rebuild_interval):
+    if not changes or age < min(rest, interval) or now - held_at < interval:
         return None
     if settings.model(last.model_settings) != last.model_settings:
         return "the model's settings have changed"
@@ -31,7 +42,7 @@ def reason_to_rebuild(settings: Settings, last: Manifest, swept: bool, events: i
         return "the last one did not finish its lists"
     if events >= max(FEWEST_EVENTS, YOUNG_GROWTH * last.events):
         return "the history has grown fast"
-    if age >= settings.rebuild_interval and events != last.events:
+    if age >= interval and (changes != last.changes or age >= DAY):  # retention needs no new event
         return "the interval has passed"
     return None
 
@@ -56,7 +67,12 @@ class Scheduler:
             return
         if last := generations.current(store):
             swept = generations.last_swept(store) == last.number
-            reason = reason_to_rebuild(self._settings, last, swept, shards.count_events(store), time.time())
+            counts, held = (
+                (shards.count_events(store), shards.count_changes(store)),
+                generations.last_hold(store, last),
+            )
+            situation = Situation(last, swept, *counts, held.at if held else 0)
+            reason = reason_to_rebuild(self._settings, situation, time.time())
             # The lease first, or every worker would start a child in the second that one takes to load.
             if reason and lease.take(store, self._token):
                 log.info("rebuilding: %s", reason)

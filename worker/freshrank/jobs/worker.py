@@ -19,7 +19,7 @@ from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer, Message
 from freshrank.sources.messages import Reader
 from freshrank.store import generations, shards, status
-from freshrank.store.replica import Replica
+from freshrank.store.standby import Standby
 from freshrank.store.store import Stale, Store
 
 POLL_SECONDS = 0.1
@@ -39,6 +39,7 @@ class Worker:
         self.consumer = Consumer(settings)
         self.scheduler = Scheduler(self.store, settings)
         self.sharing, self.paying, self.reporting, self.planning = Pace(0.1), Pace(1.0), Pace(1.0), Pace(1.0)
+        self.standby = Standby(self.store, self.tally.worker)
         self.in_debt = True
         self.brake = Brake(self.store, settings)
         self.held: set[str] = set()  # partitions whose next messages had to wait
@@ -73,7 +74,7 @@ class Worker:
     def load(self) -> None:
         """Drop all that is in memory, and start again from what Redis has."""
         generations.align(self.store, self.settings.model())
-        self.replica = Replica.load(self.store)
+        self.replica = self.standby.current()
         self.rules = self.settings.model(self.replica.items.settings)
         self.offsets = shards.offsets(self.store)
         self.consumer.needs_seek = True
@@ -130,6 +131,7 @@ class Worker:
     def share(self, everything: bool = False) -> None:
         if self.replica.sync(everything):
             refresh.write_trending(self.replica, self.settings.list_length)
+        self.standby.prepare(self.replica.staged)
 
     def pay(self) -> None:
         self.in_debt = refresh.pay_owed(self.replica, self.settings.list_length)

@@ -9,7 +9,17 @@ from freshrank.events import key_of, type_key
 from freshrank.model.blend import FIRST_THETA
 from freshrank.model.catalogue import Catalogue
 from freshrank.model.jit import Array, dot, draw, f32, inner, kernel
-from freshrank.model.tables import NEIGHBOURHOOD, RECENT, RUNGS, SHARED, SITUATIONS, TREND, Tables, shapes
+from freshrank.model.tables import (
+    NEIGHBOURHOOD,
+    RECENT,
+    RETIRED,
+    RUNGS,
+    SHARED,
+    SITUATIONS,
+    TREND,
+    Tables,
+    shapes,
+)
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
 
@@ -47,7 +57,7 @@ class Items:
     def __len__(self) -> int:
         return len(self.names)
 
-    def add(self, names: Iterable[str]) -> None:
+    def add(self, names: Iterable[str], flags: int = 0) -> None:
         """Give each name that is new a row, with vectors seeded from the name."""
         with self.lock:
             new = [name for name in dict.fromkeys(names) if name not in self.row_of]
@@ -58,6 +68,7 @@ class Items:
             if rows.stop > len(self.keys):
                 self._grow(rows.stop * 3 // 2)
             self.keys[rows.start : rows.stop] = keys
+            self.tables.flags[rows.start : rows.stop] = flags
             seed(self.tables, self.keys, rows.start, rows.stop)
             self.names += new
             self.row_of.update(zip(new, rows, strict=True))
@@ -93,7 +104,7 @@ class Items:
         """Back to seeded rows. Only θ stays: it cannot be learned again from events already seen."""
         old = self.tables
         self.tables = self._blank(len(self.keys))._replace(flags=old.flags)
-        for field in ("theta", "hessian", "samples", "now"):
+        for field in ("theta", "hessian", "samples"):
             self.tables.shared[field] = old.shared[field]
         self.tables.shared["samples"] //= 3  # so that samples come closer while θ adapts to new factors
         seed(self.tables, self.keys, 0, len(self))
@@ -101,6 +112,7 @@ class Items:
     def changed(self, rows: Array | slice = slice(0)) -> None:
         """Refresh what is cached, after the counts, θ or these rows' factors were set from outside."""
         self.tables.norms[rows] = np.linalg.norm(self.tables.factors["q"][rows], axis=1)
+        self.tables.flags[rows] &= ~np.uint8(RETIRED)
         self.tables.work["bias_clock"] = -1
 
     def _grow(self, capacity: int) -> None:

@@ -13,7 +13,7 @@ from freshrank.model.answers import Answer, Prediction, Ranking, Recommendation
 from freshrank.model.history import appraise_all
 from freshrank.model.items import Items
 from freshrank.model.jit import Array, f32
-from freshrank.model.tables import BARRED, ENTRY, LONG_CONTEXT, SEEN_TOO
+from freshrank.model.tables import BARRED, ENTRY, LONG_CONTEXT, RETIRED, SEEN_TOO
 from freshrank.model.users import Users
 from freshrank.products import Product
 
@@ -142,7 +142,7 @@ def _rankings(
     items, users, _ = scope
     flags = _flags(items, exclude, categories)
     if among is not None:
-        flags = _only(flags, [among])
+        flags = _only(flags, [among]) & ~np.uint8(RETIRED)
     if include_seen:
         flags = flags | SEEN_TOO
     answers = []

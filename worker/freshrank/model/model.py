@@ -118,6 +118,18 @@ class Model(Lookups):
             self._fold(owners)
             return added
 
+    def take_after(self, ts: float) -> tuple[Array, Array]:
+        """Take the later events out of the histories, as `absorb` would take them in."""
+        users = self.users
+        owners, places = users.places(np.arange(len(users)))
+        later = np.flatnonzero(users.entries["ts"][places] > ts)
+        later = later[np.argsort(users.entries["ts"][places[later]], kind="stable")]
+        rows, counts = np.unique(owners[later], return_counts=True)
+        users.rows["length"][rows] -= counts
+        users.rows["folded"][rows] = False
+        appraise_all(self.items.tables, users.rows[rows], users.entries)
+        return owners[later], users.entries[places[later]]
+
     def rebuild(self, threads: int | None = None) -> None:
         """Fit both heads again from the histories."""
         from freshrank.model.rebuild import refit  # brings scipy, which a lookup should not wait for

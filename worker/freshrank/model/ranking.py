@@ -21,6 +21,7 @@ from freshrank.model.tables import (
     LONG_CONTEXT,
     OWN,
     REPEATABLE,
+    RETIRED,
     RETURNING,
     SEEN_TOO,
     STRANGER,
@@ -150,7 +151,7 @@ def mark_seen(t: Tables, history: Array, flags: Array) -> None:
 
 @inner
 def eligible(t: Tables, flags: Array, item: int) -> bool:
-    return not (t.marks[item] or flags[item] & BARRED)
+    return not (t.marks[item] or flags[item] & (BARRED | RETIRED))
 
 
 @kernel

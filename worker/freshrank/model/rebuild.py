@@ -18,12 +18,13 @@ FACTOR_LENGTH = 2.0
 def refit(items: Items, users: Users, threads: int | None) -> None:
     items.forget_learning()
     owners, places = users.in_time_order()
+    items.tables.shared["now"] = users.entries["ts"][places[-1]] if len(places) else 0
     positive = users.entries["weight"][places] > 0
     with threadpool_limits(1):  # BLAS's idle threads spin, and would take the cores from the solver's
         if positive.any():
             fit_preference(items, users, owners[positive], places[positive], threads)
         fit_ratings(items, users, owners, places, threads)
-    items.changed(slice(None))
+    items.changed(np.flatnonzero(items.tables.wear[FACTOR_ROW]))
     users.rows["folded"] = False
 
 

@@ -31,6 +31,7 @@ STRANGER, BROWSING, RETURNING = range(SITUATIONS)
 
 # The bits of an item's flags.
 BARRED, REPEATABLE, SEEN_TOO = 1, 2, 4
+RETIRED = 8  # only old histories know the item: it is not listed until somebody takes it again
 
 # The tables that are stored row by row: their places in `Tables`, and their rows of `Tables.wear`.
 FACTOR_ROW, NEIGHBOUR_ROW, RATING_ROW = range(3)

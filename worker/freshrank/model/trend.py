@@ -5,7 +5,7 @@ at every event, each event adds a little more than the last, and readers divide 
 """
 
 from freshrank.model.jit import Array, clear, f32, inner, kernel, log
-from freshrank.model.tables import HALF_LIVES, RECENT, RUNGS, Tables
+from freshrank.model.tables import HALF_LIVES, RECENT, RETIRED, RUNGS, Tables
 
 GROWTH = tuple(2 ** (1 / half_life) for half_life in HALF_LIVES)
 RESCALE_AT = 1e20  # well within float32
@@ -16,6 +16,7 @@ PRIOR_COUNT = 0.1
 def count(t: Tables, item: int) -> None:
     trend = t.trend[0]
     remember(t, item)
+    t.flags[item] &= ~RETIRED
     for rung in range(RUNGS):
         trend.scale[rung] *= GROWTH[rung]
         counts = t.counts[rung]

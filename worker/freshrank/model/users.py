@@ -62,6 +62,11 @@ class Users:
         self.entries.put(self.places(rows)[1], entries.take(kept))
         return int(copies.sum())
 
+    def keep(self, kept: Array) -> None:
+        """Drop all entries but these, from histories that are as `set_histories` left them."""
+        owners, _ = self.places(np.arange(len(self)))
+        self.set_histories(self.entries.compress(kept), np.bincount(owners[kept], minlength=len(self)))
+
     def places(self, rows: Array) -> tuple[Array, Array]:
         """For every event of these users, one history after another: its user's row, and its entry's."""
         starts, lengths = self.rows["start"][rows], self.rows["length"][rows]

@@ -1,20 +1,22 @@
 """Lookups on the live model, scored at the moment of asking."""
 
+import time
 import weakref
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from msgspec.structs import replace
 from redis import RedisError
 
-from freshrank.events import Event, as_id, as_ids
+from freshrank.events import FORGET, Event, as_id, as_ids
 from freshrank.model.lookups import MAX_IDS, Lookups, Scope
 from freshrank.model.users import Users
 from freshrank.products import Product
 from freshrank.serving.follower import Follower
 from freshrank.serving.per_process import PerProcess
 from freshrank.settings import ModelSettings, Settings
-from freshrank.store import catalogue, records, shards
+from freshrank.store import catalogue, erasure, records, shards
 from freshrank.store.merge import merge
 from freshrank.store.store import Store
 
@@ -72,13 +74,22 @@ class Recommender(Lookups):
         rules = self.rules
         for event in listed:
             rules.check(event)
-        return self._producer.get().send(listed)
+        return self._producer.get().send(replace(e, ts=time.time()) if e.ts is None else e for e in listed)
 
     def merge(self, visitor: str, user: str) -> int:
         """Move a visitor's stored events to an account; return how many. It is safe to repeat."""
         with self.store.reaching():
             self.store.check_format()
             return merge(self.store, as_id(visitor, "visitor"), as_id(user, "user"))
+
+    def forget(self, *users: str) -> int:
+        """Erase each user's history, vectors, list and dead letters; return how many events that was.
+
+        What they have done until now does not count if it is sent or imported again.
+        """
+        with self.store.reaching():
+            self.store.check_format()
+            return erasure.forget(self.store, [Event(user, type=FORGET) for user in users])
 
     def update_catalogue(self, products: Iterable[Product]) -> None:
         with self.store.reaching():

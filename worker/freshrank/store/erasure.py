@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from sys import maxsize
 from typing import Any
 
@@ -95,6 +96,15 @@ def expire(store: Store, rules: ModelSettings, blobs: Mapping[str, bytes]) -> di
     gone = {user for user, done in zip(idle, pipeline.execute(), strict=True) if done}
     _drop_lists(store, gone)
     return {user: blob for user, blob in blobs.items() if user not in gone}
+
+
+def drop_orphans(store: Store) -> None:
+    """A process that dies while it writes the list of a user who has just gone leaves it behind."""
+    keys = store.client.scan_iter(f"{store.keys.top_prefix}*", shards.SCAN_SIZE)
+    while users := [
+        key.decode().removeprefix(store.keys.top_prefix) for key in islice(keys, shards.SCAN_SIZE)
+    ]:
+        _drop_lists(store, [user for user, blob in shards.load(store, users).items() if not blob])
 
 
 def _erase(

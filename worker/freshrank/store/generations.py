@@ -1,6 +1,7 @@
 """Generations of the item tables. A rebuild writes a new one aside, and one switch makes it current."""
 
 import time
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -10,9 +11,14 @@ from freshrank.model.items import Items
 from freshrank.settings import ModelSettings
 from freshrank.store.item_rows import pack_checkpoint, pack_rows
 from freshrank.store.keys import FORMAT
-from freshrank.store.store import Store
+from freshrank.store.store import Stale, Store
 
 ROWS_AT_ONCE = 5_000
+
+
+class LeaseLost(FreshrankError):
+    def __str__(self) -> str:
+        return "the rebuild lost its lease, so it published nothing"
 
 
 class Manifest(msgspec.Struct):
@@ -21,18 +27,35 @@ class Manifest(msgspec.Struct):
     built_at: float
     events: int = 0  # in the histories that it was built from
     seconds: float = 0  # that the build took
+    changes: int = 0  # that the histories had been through by then
+    quality: float | None = None  # NDCG@10 on the newest events, which it had not seen
+    trending_quality: float | None = None
 
     @property
     def model_settings(self) -> ModelSettings:
         return ModelSettings.of(**self.settings)
 
 
+class Hold(msgspec.Struct):
+    at: float
+    reason: str
+
+
 def current(store: Store) -> Manifest | None:
     store.check_format()
     number = store.client.hget(store.keys.meta, "generation")
-    if number is None:
-        return None
-    return msgspec.json.decode(store.client.hget(store.keys.manifests, number), type=Manifest)
+    return None if number is None else manifest_of(store, int(number))
+
+
+def previous(store: Store) -> Manifest | None:
+    now, before = store.client.hmget(store.keys.meta, ["generation", "previous"])
+    return None if now == before else manifest_of(store, int(before))
+
+
+def manifest_of(store: Store, number: int) -> Manifest:
+    if not (stored := store.client.hget(store.keys.manifests, number)):
+        raise Stale
+    return msgspec.json.decode(stored, type=Manifest)
 
 
 def align(store: Store, settings: ModelSettings) -> None:
@@ -41,7 +64,8 @@ def align(store: Store, settings: ModelSettings) -> None:
     From then on the shards refuse commits under any other.
     """
     if current(store) is None:
-        _switch(store, Manifest(0, settings.model_dump(), time.time()), token="", shared=b"")
+        with suppress(LeaseLost):  # another process was quicker
+            switch(store, Manifest(0, settings.model_dump(), time.time()), token="")
     # Shards first: a switch between the two reads then makes us write the newer number, not the older.
     taken = store.ask_shards(lambda redis, shard: redis.hget(shard.state, "generation"))
     number = store.client.hget(store.keys.meta, "generation")
@@ -50,33 +74,60 @@ def align(store: Store, settings: ModelSettings) -> None:
 
 
 def reserve(store: Store) -> int:
-    """A number for a new generation, listed so that what a dead rebuild has written is found again."""
-    number: int = store.client.hincrby(store.keys.meta, "reserved")
-    store.client.hset(store.keys.manifests, number, "")
-    return number
+    return int(store.client.hincrby(store.keys.meta, "reserved"))
 
 
-def publish(store: Store, items: Items, manifest: Manifest, token: str) -> bytes:
-    """Write the tables and switch to them, if `token` still holds the lease. Returns their feed's start."""
-    keys, t = store.keys.generation(manifest.number), items.tables
+def write(store: Store, items: Items) -> None:
+    """The tables of a reserved generation. Nobody reads them until it is staged."""
+    keys, t = store.keys.generation(items.generation), items.tables
     tables, rows = np.nonzero(t.wear)
+
+    def put(key: str, fields: dict[bytes, bytes]) -> None:
+        # Listed with every write, so that `drop_old` finds all that a dead or ousted rebuild has left.
+        store.pipeline().hset(store.keys.manifests, items.generation, "").hset(key, mapping=fields).execute()
+
     for start in range(0, len(rows), ROWS_AT_ONCE):
         chunk = slice(start, start + ROWS_AT_ONCE)
-        store.client.hset(keys.rows, mapping=pack_rows(items, tables[chunk], rows[chunk]))
+        put(keys.rows, pack_rows(items, tables[chunk], rows[chunk]))
     t.wear[:] = 0
-    store.client.hset(keys.checkpoint, "state", pack_checkpoint(items))
-    if place := _switch(store, manifest, token, t.shared.tobytes()):
-        return place
-    store.client.unlink(*keys)
-    raise FreshrankError("the rebuild lost its lease, so it published nothing")
+    put(keys.checkpoint, {b"state": pack_checkpoint(items)})
+
+
+def stage(store: Store, manifest: Manifest, token: str, shared: bytes = b"") -> bytes:
+    """Announce the next generation, if `token` still holds the lease. Returns its checkpoint's place."""
+    return _give_role(store, "next", manifest, token, shared)
+
+
+def switch(store: Store, manifest: Manifest, token: str) -> None:
+    _give_role(store, "generation", manifest, token, b"")
 
 
 def drop_old(store: Store) -> None:
     """Delete all but the current generation and the one before. Call only under the lease."""
+    store.client.hdel(store.keys.meta, "next")
     kept = store.client.hmget(store.keys.meta, ["generation", "previous"])
     for number in set(store.client.hkeys(store.keys.manifests)).difference(kept):
         store.client.unlink(*store.keys.generation(int(number)))
         store.client.hdel(store.keys.manifests, number)
+
+
+def mark_ready(store: Store, worker: str) -> None:
+    store.client.sadd(store.keys.ready, worker)
+
+
+def count_ready(store: Store) -> int:
+    return int(store.client.scard(store.keys.ready))
+
+
+def hold(store: Store, reason: str) -> None:
+    """Keep workers from rebuilding for a whole interval: they would only do the same again."""
+    store.client.hset(store.keys.meta, "hold", msgspec.json.encode(Hold(time.time(), reason)))
+
+
+def last_hold(store: Store, manifest: Manifest) -> Hold | None:
+    """The rollback or the refused rebuild that has kept this generation, if there was one."""
+    held = msgspec.json.decode(store.client.hget(store.keys.meta, "hold") or b"null", type=Hold | None)
+    return held if held and held.at > manifest.built_at else None
 
 
 def mark_swept(store: Store, number: int) -> None:
@@ -88,10 +139,12 @@ def last_swept(store: Store) -> int:
     return int(store.client.hget(store.keys.meta, "swept") or 0)
 
 
-def _switch(store: Store, manifest: Manifest, token: str, shared: bytes) -> bytes | None:
+def _give_role(store: Store, role: str, manifest: Manifest, token: str, shared: bytes) -> bytes:
     keys, new = store.keys, store.keys.generation(manifest.number)
     place: bytes | None = store.scripts["switch"](
-        [keys.meta, keys.manifests, keys.lease, new.feed, new.checkpoint],
-        [FORMAT, manifest.number, msgspec.json.encode(manifest), token, shared],
+        [keys.meta, keys.manifests, keys.lease, keys.ready, new.feed, new.checkpoint],
+        [role, FORMAT, manifest.number, msgspec.json.encode(manifest), token, shared],
     )
+    if not place:
+        raise LeaseLost
     return place

@@ -14,6 +14,7 @@ from freshrank.model.tables import (
     NEIGHBOURS,
     RATING_ROW,
     RECENT,
+    RETIRED,
     RUNGS,
     SHARED,
     TREND,
@@ -70,7 +71,14 @@ def unpack_rows(store: Store, items: Items, packed: Mapping[bytes, bytes]) -> No
 def pack_checkpoint(items: Items) -> bytes:
     t = items.tables
     recent = t.recent[: min(int(t.trend[0]["clock"]), RECENT)]
-    arrays = items.keys[: len(items)], t.counts[:, : len(items)], recent, t.trend, t.shared
+    listed = np.flatnonzero(t.flags[: len(items)] & RETIRED == 0)
+    arrays = (
+        items.keys[listed],
+        t.counts[:, listed],
+        np.searchsorted(listed, recent).astype("<i4"),
+        t.trend,
+        t.shared,
+    )
     return msgspec.msgpack.encode(Checkpoint(*(array.tobytes() for array in arrays)))
 
 

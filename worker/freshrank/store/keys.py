@@ -48,6 +48,7 @@ class Keys:
         self.catalogue_versions = f"{self.catalogue}-versions"  # sorted set: items by their last change
         self.pulse = f"{self._model}:pulse"  # stream: the workers' last minutes
         self.lease = f"{self._model}:lease"  # held by the running rebuild
+        self.ready = f"{self._model}:ready"  # set: workers that have loaded the staged generation
         self.workers = f"{self._model}:workers"  # hash: worker → its last report
         self.trending = f"{namespace}:trending"
         self.top_prefix = f"{namespace}:top:"

@@ -33,7 +33,7 @@ def names_of(store: Store, keys: Array) -> list[str]:
 
 def idle(store: Store, keys: Array, days: float) -> Array:
     """For each item, whether no event with it has arrived in this long."""
-    oldest = max(0, int(time.time() - days * DAY)).to_bytes(TIME_SIZE, "big")
+    oldest = int(max(0, time.time() - days * DAY)).to_bytes(TIME_SIZE, "big")
     return np.array([stored < oldest for stored in _fetch(store, keys)], bool)
 
 
@@ -46,9 +46,9 @@ def _fetch(store: Store, keys: Array) -> list[bytes]:
     return names
 
 
-def item_rows(store: Store, items: Items, keys: Array) -> Array:
-    """The row of each key. Items that this process has not met yet get one."""
-    return _rows(store, keys, items.row_of_key, items.add)
+def item_rows(store: Store, items: Items, keys: Array, flags: int = 0) -> Array:
+    """The row of each key. Items that this process has not met yet get one, with these flags."""
+    return _rows(store, keys, items.row_of_key, lambda names: items.add(names, flags))
 
 
 def type_rows(store: Store, items: Items, keys: Array) -> Array:

@@ -21,7 +21,7 @@ from freshrank.model.history import appraise_all
 from freshrank.model.items import Items
 from freshrank.model.jit import Array
 from freshrank.model.model import Model
-from freshrank.model.tables import ENTRY
+from freshrank.model.tables import ENTRY, RETIRED
 from freshrank.model.users import Users
 from freshrank.store.names import ITEM_KEY, TYPE_KEY, item_rows, names_of, type_rows
 from freshrank.store.store import Store
@@ -108,7 +108,7 @@ def unpack(store: Store, items: Items, blobs: Mapping[str, bytes]) -> Model:
     entries = np.zeros(len(stored), ENTRY)
     for field in ("ts", "key", "rating"):
         entries[field] = stored[field]
-    entries["item"] = item_rows(store, items, stored["item"])
+    entries["item"] = item_rows(store, items, stored["item"], RETIRED)
     entries["type"] = type_rows(store, items, stored["type"])
 
     users = Users(items.shapes.user)

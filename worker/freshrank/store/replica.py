@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from freshrank.errors import FreshrankError
+from freshrank.model.gate import is_finite
 from freshrank.model.items import Items
 from freshrank.model.jit import Array
 from freshrank.model.tables import RECENT, SHARED
 from freshrank.model.trend import count_all
 from freshrank.settings import ModelSettings
 from freshrank.store import catalogue, generations
-from freshrank.store.generations import ROWS_AT_ONCE
+from freshrank.store.generations import ROWS_AT_ONCE, Manifest
 from freshrank.store.item_rows import FIELD, pack_checkpoint, pack_rows, split, unpack_checkpoint, unpack_rows
 from freshrank.store.names import ITEM_KEY, item_rows
 from freshrank.store.store import Stale, Store
@@ -31,11 +32,12 @@ class Replica:
         self._place = place  # the last entry of the feed that the tables reflect
         self._shared_clock = self._clock()  # positives after this one are ours alone
         self._checkpointed = time.monotonic()
+        self.staged: int | None = None  # the generation that is about to become current
 
     @classmethod
-    def load(cls, store: Store) -> Self:
+    def load(cls, store: Store, staged: Manifest | None = None) -> Self:
         """The current generation. An empty namespace gives empty tables, which are stale at once."""
-        while manifest := generations.current(store):
+        while manifest := staged or generations.current(store):
             items = Items(manifest.model_settings, manifest.number)
             keys = store.keys.generation(manifest.number)
             place, checkpoint = store.client.hmget(keys.checkpoint, ["place", "state"])
@@ -48,6 +50,8 @@ class Replica:
             try:
                 replica.follow()
             except Stale:  # fine if a switch or a checkpoint came in between
+                if staged:
+                    raise
                 now = generations.current(store), store.client.hget(keys.checkpoint, "place")
                 if now == (manifest, place):
                     raise FreshrankError(f"{keys.feed} is damaged: `freshrank rebuild` restores it") from None
@@ -61,7 +65,8 @@ class Replica:
         answer = store.scripts["follow"]([store.keys.meta, self._keys.feed], [items.generation, self._place])
         if answer is None or answer[0] < items.catalogue.version:
             raise Stale
-        catalogue_version, entries = answer
+        catalogue_version, staged, entries = answer
+        self.staged = None if staged < 0 else staged
         if catalogue_version > items.catalogue.version:
             catalogue.catch_up(store, items, catalogue_version)
         others = [values[1::2] for id, values in entries if id != own_entry]
@@ -136,5 +141,5 @@ def carry_over_shared(store: Store, generation: int, items: Items) -> None:
     """Give `items` what a generation last knew of the stream as a whole, without loading its tables."""
     keys = store.keys.generation(generation)
     for _, entry in store.client.xrevrange(keys.feed, count=1):
-        if entry[b"shared"]:
-            items.tables.shared[:] = np.frombuffer(entry[b"shared"], SHARED)
+        if entry[b"shared"] and is_finite(shared := np.frombuffer(entry[b"shared"], SHARED)):
+            items.tables.shared[:] = shared

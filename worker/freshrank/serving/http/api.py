@@ -106,6 +106,11 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
         """Move a visitor's stored events to an account. It is safe to repeat."""
         return json_response({"count": recommender.merge(query.visitor, query.user)})
 
+    @app.post("/v1/forget", response_model=schemas.Done)
+    def forget(query: schemas.Forget) -> Response:
+        """Erase a user's history, vectors, list and dead letters. It is safe to repeat."""
+        return json_response({"count": recommender.forget(query.user)})
+
     @app.patch("/v1/catalogue", response_model=schemas.Done)
     def update_catalogue(
         changes: Annotated[list[schemas.ProductChange], Body(max_length=schemas.MAX_BATCH)],

@@ -86,6 +86,10 @@ class Merge(Strict):
     user: Id
 
 
+class Forget(Strict):
+    user: Id
+
+
 class ProductChange(Strict):
     """What is left out stays as it was."""
 

@@ -1,10 +1,12 @@
 #!lua flags=no-writes
--- The catalogue's version and the feed after a replica's place in it, or nil if it must be loaded again.
+-- The catalogue's version, the staged generation, and the feed after a replica's place in it; or nil if
+-- the replica must be loaded again.
 local meta, feed = unpack(KEYS)
 local generation, place = unpack(ARGV)
+local current, staged, catalogue = unpack(redis.call('HMGET', meta, 'generation', 'next', 'catalogue'))
 
 -- A place can vanish: the feed is trimmed, and a Redis that restarts may lose its last writes.
-if redis.call('HGET', meta, 'generation') ~= generation or #redis.call('XRANGE', feed, place, place) == 0 then
+if (generation ~= current and generation ~= staged) or #redis.call('XRANGE', feed, place, place) == 0 then
   return nil
 end
-return {tonumber(redis.call('HGET', meta, 'catalogue') or 0), redis.call('XRANGE', feed, '(' .. place, '+')}
+return {tonumber(catalogue or 0), tonumber(staged or -1), redis.call('XRANGE', feed, '(' .. place, '+')}

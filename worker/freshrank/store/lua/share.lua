@@ -7,7 +7,8 @@ local generation, place = ARGV[1], ARGV[2]
 local FIELD_SIZE = 9
 
 local entries = redis.call('XRANGE', feed, place, '+')
-if redis.call('HGET', meta, 'generation') ~= generation or #entries == 0 or entries[1][1] ~= place then
+local current, staged = unpack(redis.call('HMGET', meta, 'generation', 'next'))
+if (generation ~= current and generation ~= staged) or #entries == 0 or entries[1][1] ~= place then
   return nil
 end
 local taken = {}

@@ -1,15 +1,22 @@
 #!lua
--- Make a generation the current one. Generation 0 needs an empty namespace, and any other the lease.
--- Returns the place that opens its feed. That is a time, since numbers start again if Redis is emptied.
-local meta, manifests, lease, feed, checkpoint = unpack(KEYS)
-local format, generation, manifest, token, shared = unpack(ARGV)
+-- Give a generation a role: `next`, which workers load on the side, or `generation`, the current one.
+-- That takes the lease, except in an empty namespace. Returns the place of the generation's checkpoint.
+-- A place is a time, since numbers start again if Redis is emptied.
+local meta, manifests, lease, ready, feed, checkpoint = unpack(KEYS)
+local role, format, generation, manifest, token, shared = unpack(ARGV)
 
 local current = redis.call('HGET', meta, 'generation')
-if (generation == '0' and current) or (generation ~= '0' and redis.call('GET', lease) ~= token) then
+if (current or token ~= '') and redis.call('GET', lease) ~= token then
   return nil
 end
-local place = redis.call('XADD', feed, '*', 'fields', '', 'positives', '', 'shared', shared)
-redis.call('HSET', checkpoint, 'place', place)
+if redis.call('HEXISTS', checkpoint, 'place') == 0 then
+  redis.call('HSET', checkpoint, 'place', redis.call('XADD', feed, '*', 'fields', '', 'positives', '', 'shared', shared))
+end
 redis.call('HSET', manifests, generation, manifest)
-redis.call('HSET', meta, 'format', format, 'generation', generation, 'previous', current or generation)
-return place
+redis.call('HSET', meta, 'format', format, role, generation)
+redis.call('DEL', ready)
+if role == 'generation' then
+  redis.call('HSET', meta, 'previous', current or generation)
+  redis.call('HDEL', meta, 'next')
+end
+return redis.call('HGET', checkpoint, 'place')

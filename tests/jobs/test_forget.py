@@ -1,0 +1,151 @@
+import json
+import time
+
+import pytest
+
+from freshrank import Event, Model
+from freshrank.jobs import refresh
+from freshrank.jobs.importer import import_files
+from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.replay import replay_files
+from freshrank.jobs.rollback import roll_back
+from freshrank.local.shop import DEPARTMENTS
+from freshrank.progress import silent
+from freshrank.store import dead_letters, shards
+from freshrank.store.replica import Replica
+from harness import clicks, consume, items, learn, popularity, shop, stored_list, trending
+
+ANN = "ann-7f3a"
+
+
+def traces(store, user):
+    """The keys whose names or contents hold the user's id."""
+    reads = {b"string": "GET {}", b"hash": "HGETALL {}", b"set": "SMEMBERS {}", b"stream": "XRANGE {} - +"}
+    client, found = store.client, []
+    for key in client.scan_iter():
+        content = client.execute_command(*reads[client.type(key)].format(key.decode()).split())
+        if user in f"{key} {content}":
+            found.append(key)
+    return found
+
+
+def test_nothing_is_left_of_a_forgotten_user_and_nothing_of_others_goes(
+    stack, store, send, topic, recommender
+):
+    junk = [
+        b'{"user": "%b", "item": "tent", "rating": 660}' % ANN.encode(),
+        b'{"userId":"%b", "it' % ANN.encode(),
+        b'{"user": "bob", "item": "%b", "rating": 660}' % ANN[:3].encode(),
+    ]
+    send(topic, [Event(ANN, "tent", id="e1"), Event(ANN, "lamp", rating=4), *clicks("bob", "tent"), *junk])
+    consume(stack.settings(topic), store, 6)
+    rebuild(stack.settings())
+    assert traces(store, ANN) and dead_letters.usage(store).letters == 3
+
+    assert [recommender.forget(ANN) for _ in range(2)] == [2, 0]
+    assert not traces(store, ANN) and not recommender.recommend(ANN).personal
+    assert [letter.value for letter in dead_letters.read(store)] == junk[2:]
+    assert shards.count_events(store) == len(recommender.history("bob")) == 1 and stored_list(store, "bob")
+
+
+@pytest.mark.parametrize("ts", ["1700000000", "", "4000000000"], ids=["dated", "undated", "next century"])
+def test_it_holds_against_import_and_replay(stack, store, topic, recommender, tmp_path, ts):
+    file, settings = tmp_path / "events.csv", stack.settings(topic)
+    file.write_text(f"user,item,ts\n{ANN},tent,{ts}\nbob,tent,1700000001\nbob,lamp,1700000002\n")
+    assert import_files(settings, [file], silent).added == 3
+    recommender.forget(ANN)
+
+    assert import_files(settings, [file], silent).added == 0
+    replay_files(settings, [file], silent)
+    consume(settings, store, 3)
+    assert not traces(store, ANN)
+
+
+def test_what_the_user_does_afterwards_counts_even_when_the_topic_is_read_again(
+    stack, store, send, recommender
+):
+    topic, now = stack.create_topic(1), int(time.time()) - 1000
+    junk = b'{"user": "%b", "it' % ANN.encode()
+    for at, value in enumerate(
+        [Event(ANN, "tent"), junk, {"user": ANN, "type": "Forget"}, Event(ANN, "lamp")]
+    ):
+        send(topic, [value], timestamp_ms=(now + at) * 1000)
+    for batch_size in 1, 100:
+        store.ask_shards(lambda redis, shard: redis.hdel(shard.state, f"offset:{topic}:0"))
+        consume(stack.settings(topic, batch_size=batch_size), store, 4)
+        assert [event.item for event in recommender.history(ANN)] == ["lamp"]
+        assert dead_letters.usage(store).letters == 0
+
+
+def test_an_event_that_was_read_before_the_forgetting_is_not_committed_after_it(
+    store, recommender, monkeypatch
+):
+    replica, commit = learn(store, clicks("bob", "tent")), shards.commit
+
+    def late_commit(*arguments):
+        recommender.forget(ANN)
+        monkeypatch.undo()
+        return commit(*arguments)
+
+    monkeypatch.setattr(shards, "commit", late_commit)
+    learn(store, [Event(ANN, "tent", ts=time.time() - 1)], replica)
+    assert not traces(store, ANN)
+
+
+@pytest.mark.parametrize("step", ["Reading histories", "Fitting", "Publishing", "Writing lists"])
+def test_it_holds_against_a_rebuild_in_flight_and_a_rollback(stack, store, recommender, step):
+    learn(store, clicks(ANN, "tent") + clicks("bob", "tent", "lamp"))
+
+    def progress(now_at, share):
+        if now_at == step:
+            learn(store, [Event(ANN, "lamp", ts=1)])
+            recommender.forget(ANN)
+
+    rebuild(stack.settings(), progress)
+    assert not traces(store, ANN)
+    roll_back(stack.settings())
+    assert not traces(store, ANN) and stored_list(store, "bob") == []
+
+
+def test_a_list_that_a_sweep_writes_too_late_goes_again(stack, store, recommender, monkeypatch):
+    learn(store, clicks(ANN, "tent") + clicks("bob", "tent", "lamp"))
+    write_lists = refresh.write_lists
+    monkeypatch.setattr(refresh, "write_lists", lambda *all: (recommender.forget(ANN), write_lists(*all)))
+    rebuild(stack.settings())
+    assert not traces(store, ANN)
+
+
+def test_forgetting_is_a_way_out_of_a_full_redis(store, recommender):
+    learn(store, clicks(ANN, "tent"))
+    store.client.config_set("maxmemory", 1)
+    try:
+        assert recommender.forget(ANN) == 1
+    finally:
+        store.client.config_set("maxmemory", 0)
+    assert not traces(store, ANN)
+
+
+def test_forgetting_a_bot_and_rebuilding_undoes_its_influence(stack, store, recommender):
+    events = shop(2000)
+    learn(store, events)
+    rebuild(stack.settings())
+    honest = popularity(Replica.load(store))
+    for bot in range(30):
+        learn(store, [Event(f"bot{bot}", i, ts=events[-1].ts) for i in (DEPARTMENTS["Coffee"][0], "spam")])
+    rebuild(stack.settings())
+    assert "spam" in trending(store)
+
+    recommender.forget(*(f"bot{bot}" for bot in range(30)))
+    rebuild(stack.settings())
+    replica = Replica.load(store)
+    assert "spam" not in replica.items.row_of and popularity(replica) == honest
+    assert not any("spam" in json.loads(store.client.get(key)) for key in store.client.keys("*:top:*"))
+
+
+def test_a_model_in_memory_forgets_too():
+    model = Model()
+    assert model.learn([*clicks("bot", "spam"), Event("bot", type="forget"), *clicks("ann", "tent")]) == 2
+    assert not model.recommend("bot").personal and model.forget("nobody") == 0
+    model.rebuild()
+    assert items(model.trending(1)) == ["tent"]
+    assert model.forget("ann") == 1 and items(model.recommend("ann", 1)) == ["tent"]

@@ -1,0 +1,61 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from freshrank import Event, FreshrankError
+from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rollback import roll_back
+from freshrank.store import generations
+from freshrank.store.replica import Replica
+from harness import (
+    caught_up,
+    clicks,
+    items,
+    learn,
+    popularity,
+    running,
+    shop,
+    stored_list,
+    stored_tally,
+    tally,
+)
+
+
+def test_with_no_earlier_generation_it_says_so(stack, store):
+    for _ in "an empty namespace", "one that has not been rebuilt":
+        with pytest.raises(FreshrankError, match="no earlier generation"):
+            roll_back(stack.settings())
+        learn(store, clicks("ann", "tent"))
+
+
+def test_it_returns_to_the_previous_tables_and_teaches_them_what_they_missed(stack, store, recommender):
+    events = shop(1000)
+    learn(store, events)
+    rebuild(stack.settings())
+    good = Replica.load(store)
+    rebuild(stack.settings(factors=2))
+    learn(store, [Event(user, "novelty", ts=events[-1].ts + 1) for user in ("eve", "joe")])
+
+    assert roll_back(stack.settings()).number == 1
+    back = Replica.load(store)
+    assert popularity(back) == popularity(good) + Counter(novelty=2)
+    for item, row in good.items.row_of.items():
+        np.testing.assert_array_equal(
+            back.items.tables.factors[back.items.row_of[item]], good.items.tables.factors[row]
+        )
+    ranking = recommender.recommend("eve", 20)
+    assert ranking.generation == 1 and stored_list(store, "eve") == items(ranking)
+    assert "rolled back" in generations.last_hold(store, generations.current(store)).reason
+    assert [roll_back(stack.settings()).number, rebuild(stack.settings()).number] == [2, 3]
+    assert generations.last_hold(store, generations.current(store)) is None
+
+
+def test_a_running_worker_follows_both_ways(stack, store, send, topic):
+    events = shop(300)
+    with running(stack.settings(topic)) as until:
+        for start, change in (0, rebuild), (100, roll_back), (200, rebuild):
+            send(topic, events[start : start + 100])
+            until(lambda start=start: caught_up(store, start + 100))
+            change(stack.settings())
+    assert stored_tally(store) == tally(events)

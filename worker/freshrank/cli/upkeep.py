@@ -1,0 +1,88 @@
+"""Commands that look after the stored model and users' data."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from freshrank.cli import display
+from freshrank.cli.options import AsJson, with_settings
+from freshrank.errors import FreshrankError
+
+if TYPE_CHECKING:
+    from freshrank.settings import Settings
+
+app = typer.Typer()
+command = partial(app.command, rich_help_panel="Upkeep")
+
+
+@command()
+@with_settings
+def rebuild(
+    settings: "Settings",
+    force: Annotated[
+        bool, typer.Option("--force", help="Publish even if it ranks worse than trending.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit the model again from the stored histories, and refresh every list."""
+    from freshrank.jobs.rebuild import rebuild
+
+    with display.progress_bars() as progress:
+        manifest = rebuild(settings, progress, force=force)
+    (display.print_json if as_json else display.print_rebuild)(manifest)
+
+
+@command()
+@with_settings
+def rollback(settings: "Settings", as_json: AsJson = False) -> None:
+    """Return to the previous generation of the model. No event is lost."""
+    from freshrank.jobs.rollback import roll_back
+
+    with display.progress_bars() as progress:
+        manifest = roll_back(settings, progress)
+    display.print_json(manifest) if as_json else print(f"Back on generation {manifest.number}.")
+
+
+@command()
+@with_settings
+def forget(
+    settings: "Settings",
+    users: Annotated[list[str], typer.Argument(help="One user or several.", metavar="USER...")],
+    as_json: AsJson = False,
+) -> None:
+    """Erase a user's history, vectors, list and dead letters. What they did until now never comes back."""
+    from freshrank.serving.recommender import Recommender
+
+    count = Recommender.of(settings).forget(*users)
+    display.print_json({"count": count}) if as_json else print(f"Erased {count:,} events.")
+
+
+@command()
+@with_settings
+def export(
+    settings: "Settings",
+    file: Annotated[Path, typer.Argument(help="NAME.jsonl or NAME.jsonl.gz; - is standard output.")] = Path(
+        "-"
+    ),
+    users: Annotated[
+        list[str] | None, typer.Option("--user", help="Only this user. Repeat the flag for more.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the stored events as JSON Lines, which import reads back: the backup."""
+    from freshrank.jobs.export import export, replacing
+    from freshrank.progress import silent
+    from freshrank.store.store import Store
+
+    store = Store(settings.redis_url, settings.namespace)
+    if file == Path("-"):
+        export(store, sys.stdout.buffer, users or (), silent)
+        return
+    if {".csv", ".tsv", ".parquet"} & {suffix.lower() for suffix in file.suffixes}:
+        raise FreshrankError("export writes JSON Lines: name the file NAME.jsonl or NAME.jsonl.gz")
+    with display.progress_bars() as progress, replacing(file) as out:
+        count = export(store, out, users or (), progress)
+    display.print_json({"count": count}) if as_json else print(f"Wrote {count:,} events to {file}.")

@@ -1,0 +1,48 @@
+"""`freshrank export`: stored events as JSON Lines, which `import` reads back. That is the backup."""
+
+import gzip
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import msgspec
+
+from freshrank.errors import naming
+from freshrank.events import as_id
+from freshrank.progress import Progress
+from freshrank.store import erasure, records, shards
+from freshrank.store.store import Store
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def export(store: Store, out: IO[bytes], users: Sequence[str], progress: Progress) -> int:
+    """These users' events; or with none given, everyone's, and who is forgotten. Returns the events."""
+    count = 0
+    with store.reaching():
+        store.check_format()
+        chunks = [(shards.load(store, [as_id(u, "user") for u in users]), 1)] if users else shards.scan(store)
+        for blobs, share in chunks:
+            events = list(records.all_events(store, blobs, spell_keys=True))
+            out.write(_encode_lines(events))
+            count += len(events)
+            progress("Exporting", share)
+        if not users:  # last, so that it covers whoever was forgotten after their events were written
+            out.write(_encode_lines(erasure.requests(store)))
+    return count
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A private file that takes the path only once it is whole, so that a failure spares the last backup."""
+    with naming(path), TemporaryDirectory(dir=path.parent, prefix=".freshrank-") as folder:
+        draft = Path(folder, path.name)
+        draft.touch(0o600)
+        with gzip.open(draft, "wb", 3) if path.suffix == ".gz" else draft.open("wb") as out:
+            yield out  # type: ignore[misc]
+        with draft.open("rb") as written:
+            os.fsync(written)
+        draft.replace(path)
