@@ -6,7 +6,19 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-ROWS = "kafka learn als rebuild svdpp top-n import memory start-up idle serving".split()  # noqa: SIM905
+ROWS = [
+    "kafka",
+    "learn",
+    "als",
+    "rebuild",
+    "svdpp",
+    "top-n",
+    "imports",
+    "memory",
+    "start-up",
+    "idle",
+    "serving",
+]
 
 
 def main():
@@ -22,25 +34,18 @@ def main():
     if unknown := set(args.rows).difference(ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
 
-    choose_blas()
+    # Before numpy loads. The peers advise one BLAS thread, and OpenBLAS must be free to pick its best kernel.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    os.environ.pop("OPENBLAS_CORETYPE", None)
     from workload import Workload, describe_machine
 
     workload, machine = Workload(args.file, args.quick, args.large), describe_machine()
     print(json.dumps({"machine": machine}) if args.json else machine)
     for row in args.rows or ROWS:
-        module = {"import": "importing", "start-up": "startup"}.get(row, row.replace("-", "_"))
-        for figure in import_module(f"rows.{module}").measure(workload):
+        for figure in import_module("rows." + row.replace("-", "_")).measure(workload):
             print(
                 json.dumps({"row": row} | figure.as_data()) if args.json else f"{row:9}{figure}", flush=True
             )
-
-
-def choose_blas():
-    """Before numpy loads. The peers advise one BLAS thread, and OpenBLAS may not know a new CPU's AVX-512."""
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    cpus = Path("/proc/cpuinfo")
-    if cpus.exists() and "avx512vl" in cpus.read_text():
-        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import psutil
 
@@ -15,6 +15,8 @@ from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import local_redis
 from freshrank.model.warmup import warm_up
 from freshrank.settings import Settings
+from freshrank.store.shards import count_events
+from freshrank.store.status import read_status
 from freshrank.store.store import Store
 
 FRESHRANK = [sys.executable, "-m", "freshrank"]
@@ -26,29 +28,40 @@ class Stack:
     store: Store
     folder: str  # for scratch files; commands run in it, away from any freshrank.toml
 
-    def run(self, *arguments, **environment):
-        with self.started(*arguments, **environment) as process:
-            output, _ = process.communicate()
+    def run(self, *arguments):
+        with self.started(*arguments) as process:
+            process.communicate()
             if process.returncode:
-                sys.exit(f"freshrank {arguments[0]} has failed")
-            return output
+                raise RuntimeError(f"freshrank {arguments[0]} has failed")
 
     @contextmanager
-    def started(self, *arguments, **environment):
+    def started(self, *arguments):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("FRESHRANK_")}
         ours = {
             f"FRESHRANK_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
             for name, value in self.settings.model_dump(exclude_unset=True).items()
         }
-        command, environment = [*FRESHRANK, *arguments], inherited | ours | environment
-        with psutil.Popen(
-            command, cwd=self.folder, env=environment, stdout=subprocess.PIPE, text=True
-        ) as process:
+        options = {"cwd": self.folder, "env": inherited | ours, "stdout": subprocess.PIPE, "text": True}
+        with (
+            TemporaryFile("w+") as log,
+            psutil.Popen([*FRESHRANK, *arguments], stderr=log, **options) as process,
+        ):
             try:
                 yield process
+            except Exception as error:
+                log.seek(0)
+                error.add_note(log.read())
+                raise
             finally:
                 if process.poll() is None:
                     process.terminate()
+
+    def load(self, stream):
+        self.run("import", stream.write(self.folder))
+
+    def wait_for_lists(self, worker, events):
+        wait_until(lambda: count_events(self.store) >= events, worker, 0.2)
+        wait_until(lambda: not read_status(self.store).lists_owed, worker, 0.1)
 
     def redis_cpu(self):
         cpu = self.store.client.info("cpu")
@@ -60,13 +73,9 @@ def local_stack(partitions=4, **settings):
     warm_up()
     with local_redis() as redis, local_broker() as broker, TemporaryDirectory() as folder:
         broker.create_topic("events", partitions)
+        usual = {"kafka_options": KAFKA_OPTIONS, "rebuild_interval": 0, "threads": 1}
         settings = Settings.of(
-            redis_url=redis.url,
-            kafka_bootstrap_servers=broker.bootstrap_servers,
-            kafka_options=KAFKA_OPTIONS,
-            rebuild_interval=0,
-            threads=1,
-            **settings,
+            redis_url=redis.url, kafka_bootstrap_servers=broker.bootstrap_servers, **usual | settings
         )
         yield Stack(settings, Store(redis.url, settings.namespace), folder)
 
@@ -78,7 +87,7 @@ def wait_until(condition, process, interval=0.05):
         if value := condition():
             return value
         if ended:
-            sys.exit(f"freshrank has stopped early, with status {process.returncode}")
+            raise RuntimeError(f"freshrank has stopped early, with status {process.returncode}")
         time.sleep(interval)
 
 

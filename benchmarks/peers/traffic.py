@@ -22,7 +22,7 @@ RATING_FACTORS = 4
 
 
 def generate(events, users, items, rated=False, seed=0):
-    """Chunks of columns: user, item, ts and, if `rated`, rating. Every item occurs; the idlest users may not."""
+    """Chunks of columns: user, item, ts and, if `rated`, rating. The idlest users may never come."""
     random = np.random.default_rng(seed)
     activity = np.cumsum(random.lognormal(0, 1.1, users))
     appeal = random.lognormal(0, 1.8, items)

@@ -54,6 +54,9 @@ class Stream:
         ratings = self.frame.get("rating", pd.Series()).dropna()
         return {"rating_scale": [float(ratings.min()), float(ratings.max())]} if ratings.nunique() > 1 else {}
 
+    def head(self, size):
+        return Stream(self.frame[:size])
+
     def write(self, folder):
         path = Path(folder, "events.csv")
         self.frame.to_csv(path, index=False)

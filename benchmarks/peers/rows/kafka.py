@@ -24,7 +24,6 @@ from freshrank import Recommender
 from freshrank.local.broker import KAFKA_OPTIONS
 from freshrank.sources.kafka import produce
 from freshrank.store.shards import count_events
-from freshrank.store.status import read_status
 
 PARTITIONS = 16  # one of the local broker's holds some 200,000 compressed events
 PEER_BATCH = 5_000
@@ -55,12 +54,10 @@ def with_redis_cpu(stack, job):
 
 
 def run_worker(stack, total):
-    store = stack.store
     with stack.started("run") as worker:
-        untimed = wait_until(lambda: count_events(store), worker, 0.01)
+        untimed = wait_until(lambda: count_events(stack.store), worker, 0.01)
         start = cpu_of(worker)
-        wait_until(lambda: count_events(store) >= total, worker, 0.2)
-        wait_until(lambda: not read_status(store).lists_owed, worker, 0.1)
+        stack.wait_for_lists(worker, total)
         return (total - untimed) / (cpu_of(worker) - start)
 
 
@@ -71,7 +68,7 @@ def check(stack, stream):
     for event in stream.events:
         if event.user in met:
             met[event.user][event.item] += 1
-    with closing(Recommender(stack.settings.redis_url)) as live:
+    with closing(Recommender.of(stack.settings)) as live:
         for user, items in met.items():
             listed = msgspec.json.decode(stack.store.client.get(stack.store.keys.top_prefix + user) or "[]")
             if (

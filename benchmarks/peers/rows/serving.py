@@ -1,9 +1,6 @@
 """One `freshrank serve` process under load, and how soon a click shows while events stream in.
 
-    python benchmarks/serving.py FILE
-
-All but the file's last minute of events (at 1,000 a second) is imported, and the rest is the stream.
-Load, server, worker, Redis and broker share this machine.
+The last events are held back to be that stream. Load, server, worker, Redis and broker share this machine.
 """
 
 import asyncio
@@ -11,63 +8,63 @@ import json
 import multiprocessing
 import random
 import re
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
+from contextlib import closing
+from itertools import cycle
 from urllib.parse import quote
 
-import msgspec
 import numpy as np
 import uvloop
-from stack import FRESHRANK, local_stack, started
+from figure import Figure
+from stack import local_stack, wait_until
 
 from freshrank import Event, Recommender
-from freshrank.settings import Settings
-from freshrank.sources.files import EventFile
 from freshrank.sources.kafka import produce
 from freshrank.store.status import read_status
 
 RATE = 1000  # requests, or events, a second
-SECONDS = 15
+SECONDS = 8
 CONNECTIONS = 16
-STREAMED = 60 * RATE
-CLICKS = 400
+CLICKS = 300
 
 
-def main(path):
-    events = [event for _, event in EventFile(path)]
-    past, stream = events[:-STREAMED], events[-STREAMED:]
-    users = [event.user for event in random.Random(0).choices(past, k=100_000)]  # as often as they come
-    with local_stack(partitions=4) as store, tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "past.jsonl")
-        file.write_bytes(msgspec.json.Encoder().encode_lines(past))
-        subprocess.run([*FRESHRANK, "import", file], check=True)
-        del events, past
-
-        with started("serve", "--port", "0", stdout=subprocess.PIPE, text=True) as server:
-            port = int(re.search(r":(\d+)/", server.stdout.readline())[1])
-            print(f"flat out: {len(uvloop.run(load(port, users))) / SECONDS:,.0f} requests/s")
-            report(f"at {RATE:,} requests/s", uvloop.run(load(port, users, RATE)))
-
-        with started("run", "--set", "rebuild_interval=0"):
-            while not read_status(store).workers:
-                time.sleep(0.1)
-            feeder = multiprocessing.Process(target=feed, args=[stream])
-            feeder.start()
-            time.sleep(3)
-            recommender = Recommender()
-            clicks = [time_a_click(recommender, user) for user in list(dict.fromkeys(users))[: 1 + CLICKS]]
-            stored, live = np.transpose(clicks[1:])  # the first also connects and loads
-            assert feeder.is_alive(), "the stream ended before the clicks did"
-            feeder.terminate()
-            recommender.close()
-        report(f"at {RATE:,} events/s, click to stored list", stored)
-        report(f"at {RATE:,} events/s, click to live lookup", live)
+def measure(workload):
+    stream = workload.stream(250_000, 50_000, 15_000)
+    past = stream.head(len(stream) * 4 // 5)
+    users = (
+        past.frame["user"].sample(100_000, replace=True, random_state=0).astype(str).tolist()
+    )  # as often as they come
+    with local_stack(**stream.settings) as stack:
+        stack.load(past)
+        yield from requests(stack, users, workload.scaled(SECONDS))
+        clickers = list(dict.fromkeys(users))[: 1 + workload.scaled(CLICKS)]
+        yield from clicks(stack, clickers, stream.events[len(past) :])
 
 
-async def load(port, users, rate=None):
+def requests(stack, users, duration):
+    with stack.started("serve", "--port", "0") as server:
+        port = int(re.search(r":(\d+)/", server.stdout.readline())[1])
+        rate = len(uvloop.run(load(port, users, duration))) / duration
+        yield Figure("HTTP, flat out", rate, "requests/s", more_is_better=True)
+        yield delays(f"HTTP at {RATE:,} requests/s", uvloop.run(load(port, users, duration, RATE)))
+
+
+def clicks(stack, users, events):
+    feeder = multiprocessing.get_context("fork").Process(
+        target=feed, args=[stack.settings, events], daemon=True
+    )
+    with stack.started("run") as worker:
+        wait_until(lambda: read_status(stack.store).offsets, worker)
+        feeder.start()
+        with closing(Recommender.of(stack.settings)) as recommender:
+            times = [time_a_click(recommender, user) for user in users]
+        feeder.terminate()
+    stored, live = np.transpose(times[1:])  # the first also connects and loads
+    yield delays(f"a click to its stored list, at {RATE:,} events/s", stored)
+    yield delays("the same click to a live lookup", live)
+
+
+async def load(port, users, duration, rate=None):
     """Each request's seconds. With a rate they count from when it was due, so a stall hides nothing."""
     connections, seconds = asyncio.Queue(), []
     for _ in range(CONNECTIONS):
@@ -85,26 +82,26 @@ async def load(port, users, rate=None):
         connections.put_nowait(connection)
 
     start, number = time.perf_counter(), 0
-    async with asyncio.TaskGroup() as requests:
-        while (now := time.perf_counter()) < start + SECONDS:
+    async with asyncio.TaskGroup() as tasks:
+        while (now := time.perf_counter()) < start + duration:
             due = start + number / rate if rate else now
             if due > now:
                 await asyncio.sleep(0.001)
                 continue
-            requests.create_task(ask(await connections.get(), users[number % len(users)], due))
+            tasks.create_task(ask(await connections.get(), users[number % len(users)], due))
             number += 1
     return seconds
 
 
-def feed(events):
+def feed(settings, events):
     def paced():
         start = time.perf_counter()
-        for number, event in enumerate(events):
+        for number, event in enumerate(cycle(events)):
             if number % 10 == 0:
                 time.sleep(max(0, start + number / RATE - time.perf_counter()))
             yield event
 
-    produce(Settings.load(), paced())
+    produce(settings, paced())
 
 
 def time_a_click(live, user):
@@ -127,10 +124,8 @@ def time_a_click(live, user):
     return seconds["stored"], seconds["live"]
 
 
-def report(what, seconds):
+def delays(what, seconds):
     median, p99, worst = np.percentile(seconds, [50, 99, 100]) * 1000
-    print(f"{what}: median {median:.1f} ms, p99 {p99:.1f} ms, worst {worst:.1f} ms, of {len(seconds):,}")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
+    return Figure(
+        f"{what}, p99", p99, "ms", note=f"median {median:.1f}, worst {worst:.1f}, of {len(seconds):,}"
+    )

@@ -1,0 +1,30 @@
+"""The CPU that a worker takes while no event comes."""
+
+import time
+
+from figure import Figure
+from stack import cpu_of, local_stack, wait_until
+
+from freshrank.local.broker import KAFKA_OPTIONS
+from freshrank.settings import Settings
+from freshrank.store.status import read_status
+
+SECONDS = 10
+
+
+def measure(workload):
+    stream, duration = workload.stream(100_000, 20_000, 15_000), workload.scaled(SECONDS)
+    usual = {
+        "rebuild_interval": Settings.model_fields["rebuild_interval"].default,
+        # The local broker's own options would have it fetch 50 times a second.
+        "kafka_options": {
+            name: value for name, value in KAFKA_OPTIONS.items() if name != "fetch_max_wait_ms"
+        },
+    }
+    with local_stack(**usual, **stream.settings) as stack:
+        stack.load(stream)
+        with stack.started("run") as worker:
+            wait_until(lambda: read_status(stack.store).offsets, worker)
+            before = cpu_of(worker)
+            time.sleep(duration)
+            yield Figure("a worker", 100 * (cpu_of(worker) - before) / duration, "% of a core", 5)
