@@ -78,12 +78,15 @@ services:
   worker:
     <<: *freshrank
     command: [freshrank, run]
+    environment:
+      <<: *environment
+      FRESHRANK_METRICS_ADDRESS: 127.0.0.1:9100
     stop_grace_period: 30s
     healthcheck:
-      test: [CMD, freshrank, status]
-      interval: 30s
-      timeout: 20s
-      start_period: 30s
+      test: [CMD, python, -c, &fetch "import sys, urllib.request as r; r.urlopen(sys.argv[1])", "http://127.0.0.1:9100/readyz"]
+      interval: 15s
+      timeout: 5s
+      start_period: 60s
 
   api:
     <<: *freshrank
@@ -96,7 +99,7 @@ services:
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:
-      test: [CMD, python, -c, "import sys, urllib.request as r; r.urlopen(sys.argv[1])", "http://127.0.0.1:8000/readyz"]
+      test: [CMD, python, -c, *fetch, "http://127.0.0.1:8000/readyz"]
       interval: 15s
       timeout: 5s
       start_period: 60s

@@ -148,6 +148,12 @@ def send(stack):
 
 
 @pytest.fixture(scope="session")
+def give_up():
+    """For a test whose tool is missing: a skip on a developer's machine, and a failure in CI."""
+    return pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+
+
+@pytest.fixture(scope="session")
 def certificates(tmp_path_factory):
     from gateway import make_certificates
 

@@ -14,24 +14,26 @@ import httpx
 import pytest
 import redis
 
+from freshrank.local.redis import free_port
 from freshrank.local.shop import DEPARTMENT_OF
+from harness import wait_until
 
 ROOT = Path(__file__).parent.parent
 PATIENCE = 300  # seconds; only ends a hang, and the first start compiles the kernels
 
 
-def find_compose():
+@pytest.fixture(scope="module")
+def compose(give_up):
     for command in (["docker", "compose"], ["docker-compose"]):
         with suppress(FileNotFoundError, subprocess.CalledProcessError):
             subprocess.run([*command, "version"], capture_output=True, check=True)
             return command
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     return give_up("neither `docker compose` nor `docker-compose` is installed")
 
 
 @pytest.fixture(scope="module")
-def services():
-    config = [*find_compose(), "--file", ROOT / "docker-compose.yml", "--profile", "*", "config"]
+def services(compose):
+    config = [*compose, "--file", ROOT / "docker-compose.yml", "--profile", "*", "config"]
     return json.loads(subprocess.check_output([*config, "--format", "json"]))["services"]
 
 
@@ -58,9 +60,15 @@ def test_the_api_listens_where_its_port_and_its_health_check_lead(services):
     assert services["api"]["healthcheck"]["test"][-1] == f"http://127.0.0.1:{port['target']}/readyz"
 
 
+def test_the_worker_listens_where_its_health_check_leads(services):
+    address = services["worker"]["environment"]["FRESHRANK_METRICS_ADDRESS"]
+    assert services["worker"]["healthcheck"]["test"][-1] == f"http://{address}/readyz"
+
+
 def test_traffic_reaches_redis_through_the_worker_and_comes_out_of_the_api(services, stack, tmp_path):
     swapped = stack.env(stack.create_topic())
     swapped["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    swapped["FRESHRANK_METRICS_ADDRESS"] = metrics = f"127.0.0.1:{free_port()}"
 
     @contextmanager
     def start(service, command, **options):
@@ -71,6 +79,13 @@ def test_traffic_reaches_redis_through_the_worker_and_comes_out_of_the_api(servi
             finally:
                 process.kill()
 
+    def healthy(service, url):
+        form, *command, _ = services[service]["healthcheck"]["test"]
+        assert form == "CMD"
+        with start(service, [*command, f"{url}/readyz"]) as check:
+            return check.wait(PATIENCE) == 0
+
+    assert not healthy("worker", f"http://{metrics}")
     with (
         start("traffic", services["traffic"]["command"]) as traffic,
         start("worker", services["worker"]["command"]) as worker,
@@ -83,10 +98,7 @@ def test_traffic_reaches_redis_through_the_worker_and_comes_out_of_the_api(servi
             time.sleep(0.1)
         assert isinstance(trending, list) and set(trending) <= set(DEPARTMENT_OF)
 
-        form, *health_check = services["worker"]["healthcheck"]["test"]
-        assert form == "CMD"
-        with start("worker", health_check) as check:
-            assert check.wait(PATIENCE) == 0
+        wait_until(lambda: healthy("worker", f"http://{metrics}"))
 
         on_loopback = [*services["api"]["command"], "--host", "127.0.0.1", "--port", "0"]
         with start("api", on_loopback, stdout=subprocess.PIPE, text=True) as api:
@@ -95,8 +107,7 @@ def test_traffic_reaches_redis_through_the_worker_and_comes_out_of_the_api(servi
             ).groups()
             assert httpx.get(f"{url}/v1/trending").status_code == 401
             assert httpx.get(f"{url}/v1/trending", headers={"X-API-Key": key}).json()["items"]
-            with start("api", [*services["api"]["healthcheck"]["test"][1:-1], f"{url}/readyz"]) as check:
-                assert check.wait(PATIENCE) == 0
+            assert healthy("api", url)
             api.send_signal(signal.SIGTERM)
             assert api.wait(PATIENCE) == 0
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from freshrank.cli.verdict import troubles
 from freshrank.local.redis import local_redis
-from freshrank.store import status
+from freshrank.store import generations, status
 from freshrank.store.pulse import POINT_SECONDS, Beat, Recent
 from harness import clicks, learn
 
@@ -82,6 +82,13 @@ def test_redis_that_is_full_may_evict_or_will_not_tell(freshrank):
         assert shown().startswith("Redis may evict histories") and "of 1.1 GB" in shown()
         admin.execute_command("ACL SETUSER default -info -config")
         assert "Redis" not in shown()
+
+
+def test_a_generation_that_was_kept_says_why(freshrank, store):
+    learn(store, clicks("ann", "tent"))
+    report(store)
+    generations.hold(store, "generation 1 was rolled back")
+    assert freshrank("status").out.startswith("Still on generation 0: generation 1 was rolled back.")
 
 
 def test_an_old_generation_matters_only_while_events_arrive(store):

@@ -17,7 +17,7 @@ from freshrank.jobs.rebuild import rebuild
 from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import free_port, local_redis
 from freshrank.store import shards
-from freshrank.store.replica import Replica
+from freshrank.store.standby import Standby
 from harness import PATIENCE, clicks, learn, shop, wait_until
 
 IMPATIENT = 0.5  # seconds, in place of WEDGED_SECONDS
@@ -111,7 +111,7 @@ def test_metrics_count_what_became_of_each_message(probed, stack, send, topic):
         send(topic, [*shop(2000), b"{", b"[", *[Event("ann", "tent", "refund")] * 3])
         counted = "events_total", "dead_letters_total", "skipped_total"
         probe.until(lambda: [*map(gained, counted)] == [2000, 2, 3])
-        probe.until(lambda: gained("judged_total") > 400)
+        probe.until(lambda: gained("judged_total") > 400 and probe.metrics()["lag"] == 0)
         assert 0 < gained("trending_ndcg_total") < gained("ndcg_total") < gained("judged_total")
         assert 0 < gained("delay_seconds_sum") < PATIENCE * gained("delay_seconds_count")
 
@@ -119,7 +119,7 @@ def test_metrics_count_what_became_of_each_message(probed, stack, send, topic):
         probe.until(lambda: probe.metrics()["generation"] == manifest.number and probe.metrics()["ready"])
         metrics = probe.metrics()
         assert 0 < metrics["generation_age_seconds"] < time.time() - manifest.built_at
-        assert (metrics["lag"], metrics["paused"]) == (0, 0) and metrics["redis_used_bytes"] > 0
+        assert not metrics["paused"] and metrics["redis_used_bytes"] > 0
         assert probe.http.get("/").status_code == 404
 
 
@@ -163,7 +163,7 @@ def test_a_wedged_loop_is_dead(probed, impatient):
 def test_a_slow_load_is_not_death(probed, impatient, stack, store):
     learn(store, clicks("ann", "tent", "stove"))
     with ExitStack() as first_load:
-        reached = first_load.enter_context(holding_up(Replica, "load"))
+        reached = first_load.enter_context(holding_up(Standby, "current"))
         with probed() as probe:
             probe.until(reached.is_set)
             probe.outlives_the_limit()
@@ -171,7 +171,7 @@ def test_a_slow_load_is_not_death(probed, impatient, stack, store):
             first_load.close()
 
             probe.until_it_says("/readyz", 200, "ok")
-            with holding_up(Replica, "load"):
+            with holding_up(Standby, "current"):
                 rebuild(stack.settings())
                 probe.until_it_says("/readyz", 503, "loading the model")
                 probe.outlives_the_limit()

@@ -16,7 +16,7 @@ OLD_SECONDS = 86_400
 def troubles(status: "Status", server: "Server | None", now: float) -> Iterator[str]:
     """The worst first, and a cause before its effects."""
     if server and server.max_memory:
-        if server.eviction not in (None, "noeviction"):
+        if (server.eviction or "").startswith("allkeys"):
             yield f"Redis may evict histories ({server.eviction}): set its maxmemory-policy to noeviction."
         if (share := (server.used_memory or 0) / server.max_memory) > NEARLY_FULL:
             yield f"Redis is {share:.0%} full, and workers stop when it is full: raise its maxmemory."
@@ -34,7 +34,9 @@ def troubles(status: "Status", server: "Server | None", now: float) -> Iterator[
     if status.dead_letters:
         yield "Some messages could not be used: see `freshrank dead-letters list`."
     age = now - (status.built_at or now)
-    if age > OLD_SECONDS and recent.events_per_second and not status.rebuilding:
+    if status.held:
+        yield f"Still on generation {status.generation}: {status.held}. `freshrank rebuild` tries again."
+    elif age > OLD_SECONDS and recent.events_per_second and not status.rebuilding:
         yield f"No rebuild for {duration(age)}, though events arrive: run `freshrank rebuild`."
 
 

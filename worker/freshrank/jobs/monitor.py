@@ -67,17 +67,20 @@ class MonitoredWorker(Worker):
     def turn(self) -> None:
         with self.health.step():
             super().turn()
-        if not self.consumer.joined:
-            self.health.trouble = "waiting for Kafka to admit it to the consumer group"
+        if trouble := self.kafka_trouble():
+            self.health.trouble = trouble
 
     def report(self) -> None:
         """A report writes to Redis and follows a poll, so only it can say that all is well."""
         super().report()
         self.surveying.run(self.survey)
-        if self.consumer.silent:
-            self.health.trouble = "Kafka does not answer"
-        else:
-            self.health.trouble = self.tally.paused and "paused: `freshrank status` gives the cause"
+        paused = self.tally.paused and "paused: `freshrank status` gives the cause"
+        self.health.trouble = self.kafka_trouble() or paused
+
+    def kafka_trouble(self) -> str | None:
+        if not self.consumer.joined:
+            return "waiting for Kafka to admit it to the consumer group"
+        return "Kafka does not answer" if self.consumer.silent else None
 
     def survey(self) -> None:
         server = describe_server(self.store)

@@ -31,20 +31,18 @@ class Tally:
 
     def pause(self, reason: str) -> None:
         self.paused = reason
-        metrics.paused.set(1)
         self._reminding.run(lambda: log.error("not consuming: %s", reason))
 
     def resume(self) -> None:
         if self.paused:
             log.info("consuming again")
-            metrics.paused.set(0)
             self.paused, self._reminding = None, Pace(REMINDER_SECONDS)
 
     def committed(self, batch: Batch) -> None:
         dead = batch.dead_letters
         self._beat.events += batch.added
         self._beat.dead_letters += len(dead)
-        metrics.events.inc(max(0, batch.added))  # a history can shrink, and a counter cannot
+        metrics.events.inc(batch.added)
         metrics.dead_letters.inc(len(dead))
         metrics.skipped.inc(batch.unknown.total())
         metrics.conflicts.inc(batch.conflicts)
@@ -70,6 +68,7 @@ class Tally:
         beat.generation, beat.lag = items.generation, sum(lags.values())
         beat.judged, beat.quality, beat.trending_quality = items.take_quality()
         metrics.lag.set(beat.lag)
+        metrics.paused.set(bool(self.paused))
         metrics.judged.inc(beat.judged)
         metrics.ndcg.inc(beat.quality)
         metrics.trending_ndcg.inc(beat.trending_quality)

@@ -28,6 +28,7 @@ class Status(msgspec.Struct):
     generation: int | None
     built_at: float | None
     rebuilding: bool
+    held: str | None  # why the generation is not a newer one: a rollback, or a refused rebuild
     lists_owed: int
     workers: int
     lag: int | None  # messages that live workers have yet to read
@@ -58,7 +59,7 @@ def sign_off(store: Store, worker: str) -> None:
 def read_status(store: Store) -> Status:
     manifest, now = generations.current(store), store.client.time()[0]
     workers = [last for last in _reports(store).values() if now - last.at <= SILENT_SECONDS]
-    offsets = shards.offsets(store)
+    offsets, hold = shards.offsets(store), generations.last_hold(store, manifest) if manifest else None
     skipped: Counter[str] = Counter()
     for counts in store.ask_shards(lambda redis, shard: redis.hgetall(shard.skipped)):
         skipped.update({name.decode(): int(count) for name, count in counts.items()})
@@ -69,6 +70,7 @@ def read_status(store: Store) -> Status:
         generation=manifest.number if manifest else None,
         built_at=manifest.built_at if manifest else None,
         rebuilding=lease.is_held(store),
+        held=hold.reason if hold else None,
         lists_owed=count_owed(store),
         workers=len(workers),
         lag=sum(worker.lag for worker in workers) if workers else None,
