@@ -1,24 +1,28 @@
 import gzip
 import time
+import tracemalloc
 
 import msgspec
 import pytest
 
 from freshrank import FreshrankError
-from freshrank.jobs import importer
+from freshrank.events import spell_key
+from freshrank.jobs import buckets
 from freshrank.jobs.importer import import_files
 from freshrank.jobs.rebuild import rebuild
 from freshrank.progress import silent
+from freshrank.sources import formats
+from freshrank.store import records, shards
 from freshrank.store.status import read_status
 from harness import caught_up, consume, running, shop, stored_list, stored_tally, tally
 
 
 @pytest.fixture
 def take(stack, store, tmp_path):
-    def take(rows, header="user,item,type,rating,ts", **settings):
+    def take(rows, header="user,item,type,rating,ts", progress=silent, **settings):
         path = tmp_path / "events.csv"
         path.write_text("\n".join([header, *rows]))
-        return import_files(stack.settings(**settings), [path], silent)
+        return import_files(stack.settings(**settings), [path], progress)
 
     return take
 
@@ -55,18 +59,79 @@ def test_an_equal_row_in_another_file_is_an_overlap_only_if_it_has_a_time(stack,
     assert [import_files(stack.settings(), [*paths, paths[0]], silent).added for _ in range(2)] == [count, 0]
 
 
-def test_an_interrupted_import_is_finished_by_the_next(take, store, monkeypatch):
-    rows, batches = [f"ann,item-{number % 3},click,," for number in range(10)], importer._batches
+def test_an_interrupted_import_is_finished_by_the_next(take, store):
+    rows = [f"user-{number % 5},tent,click,," for number in range(10)]
 
-    def only_the_first(events):
-        yield next(batches(events))
-        raise KeyboardInterrupt
+    def interrupt(step, share):
+        if step == "Importing":
+            raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(importer, "BATCH_SIZE", 4)
-        patch.setattr(importer, "_batches", only_the_first)
-        take(rows)
-    assert (take(rows).added, read_status(store).events) == (6, 10)
+    with pytest.raises(KeyboardInterrupt):
+        take(rows, progress=interrupt)
+    assert (take(rows).added, read_status(store).events) == (8, 10)
+
+
+def test_rows_that_are_written_to_disk_in_many_parts_keep_their_order_and_keys(take, store, monkeypatch):
+    users = [f"{'é' * (number % 40)}{number}\0" for number in range(200)]
+    rows = [
+        f"{user},{item},1,{id}"
+        for item, id in zip("cacb", ("", "e" * 99, "", ""), strict=True)
+        for user in users
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr(formats, "CHUNK_SIZE", 500)
+        patch.setattr(buckets, "ROWS_AT_ONCE", 3)
+        assert take(rows, "user,item,ts,id").added == 800
+    for user, blob in shards.load(store, users[::20]).items():
+        history = [(event.item, event.id) for event in records.events_of(store, user, blob)]
+        assert history == [("c", None), ("a", "e" * 99), ("c", None), ("b", None)]
+    assert take(rows, "user,item,ts,id").added == 0
+
+
+def test_rows_are_not_held_in_memory(take, monkeypatch):
+    monkeypatch.setattr(formats, "CHUNK_SIZE", 10_000)
+    monkeypatch.setattr(buckets, "ROWS_AT_ONCE", 100)
+    rows, peaks = [f"{number:0500},tent" for number in range(10_000)], []
+
+    def measure(step, share):
+        if not tracemalloc.is_tracing():
+            tracemalloc.start()
+        if (step, share) == ("Importing", 1):
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        take(rows, "user,item", measure)
+    tracemalloc.stop()
+    assert peaks[0] < sum(map(len, rows)) / 3
+
+
+def test_the_keys_of_rows_are_part_of_the_format(take, store):
+    take(["ann,tent,rating,4.5,1700000000", "ann,tent,click,,"])
+    assert records.entries_of(shards.load(store, ["ann"])["ann"])["key"].tolist() == [0, 0]
+
+
+def test_a_spelled_key_stands_for_that_key(take, store):
+    take(["ann,tent,1"], "user,item,ts")
+    [key] = records.entries_of(shards.load(store, ["ann"])["ann"])["key"].tolist()
+    assert take([f"ann,tent,1,{spell_key(key)}"], "user,item,ts,id").added == 0
+    assert not records.parse(shards.load(store, ["ann"])["ann"]).ids
+
+
+def test_a_forget_row_erases_its_user_and_their_old_rows_stay_out(take, store):
+    rows = ["ann,tent,click,,5", "ann,lamp,click,,", "bob,tent,click,,"]
+    assert take(rows).added == 3
+    assert take(["ann,,forget,,"]).usable == 1
+    assert (take(rows).added, read_status(store).events) == (0, 1)
+
+
+def test_rows_with_no_time_keep_their_order_across_users(take, store):
+    users = [f"user-{number}" for number in range(50)]
+    started = time.time()
+    take([f"{user},item-{number % 7}" for number, user in enumerate(users)], "user,item")
+    blobs = shards.load(store, users)
+    times = [records.entries_of(blobs[user])["ts"][0] for user in users]
+    assert times == sorted(set(times)) and started < times[0] < times[-1] < time.time()
 
 
 def test_one_instant_is_one_time_and_next_year_is_now(take, stack, store, topic, send, recommender):
@@ -85,14 +150,13 @@ def test_the_lines_of_one_order_may_share_its_id(take):
     assert take(["7,ann,tent", "7,ann,lamp", "7,ann,lamp"], header="id,user,item").added == 2
 
 
-def test_a_rebuild_in_the_middle_loses_and_doubles_nothing(stack, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(importer, "BATCH_SIZE", 300)
-    events, path = shop(1000), tmp_path / "events.jsonl"
+def test_a_rebuild_in_the_middle_loses_and_doubles_nothing(stack, store, tmp_path):
+    events, path, rebuilt = shop(1000), tmp_path / "events.jsonl", []
     path.write_bytes(msgspec.json.Encoder().encode_lines(events))
 
     def progress(step, share):
-        if step == "Importing" and read_status(store).events == 900:
-            rebuild(stack.settings())
+        if step == "Importing" and share > 0.5 and not rebuilt:
+            rebuilt.append(rebuild(stack.settings()))
 
     imported = import_files(stack.settings(), [path], progress)
     assert (imported.added, imported.generation.number) == (1000, 2)
@@ -141,23 +205,18 @@ def test_a_file_with_no_times_that_is_sorted_by_item_makes_no_trend_of_its_last_
     assert recommender.trending(1)[0].item == "bestseller"
 
 
-def test_an_import_beside_a_running_worker_counts_each_event_once(
-    stack, store, topic, send, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(importer, "BATCH_SIZE", 100)
+def test_an_import_beside_a_running_worker_counts_each_event_once(stack, store, topic, send, tmp_path):
     events, path = shop(3000), tmp_path / "events.jsonl"
     old, live = events[::2], events[1::2]  # the same users on both sides
     path.write_bytes(msgspec.json.Encoder().encode_lines(old))
-    settings, ingest, waves = stack.settings(topic), importer.ingest_all, iter(range(0, len(live), 100))
+    settings, waves = stack.settings(topic), [live[start : start + 100] for start in range(0, len(live), 100)]
 
-    def with_traffic(batches):
-        for batch, start in zip(batches, waves, strict=True):
-            send(topic, live[start : start + 100])
-            yield batch
+    def with_traffic(step, share):
+        if step == "Importing" and waves:
+            send(topic, waves.pop(0))
 
-    monkeypatch.setattr(importer, "ingest_all", lambda *args: ingest(*args[:-1], with_traffic(args[-1])))
     with running(settings) as until:
         until(lambda: read_status(store).workers)
-        assert import_files(settings, [path], silent).added == len(old)
+        assert import_files(settings, [path], with_traffic).added == len(old)
         until(lambda: caught_up(store, len(live)))
     assert stored_tally(store) == tally(events)

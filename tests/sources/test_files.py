@@ -9,12 +9,14 @@ from decimal import Decimal
 import pyarrow
 import pyarrow.parquet
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.events import Event
 from freshrank.settings import Settings
+from freshrank.sources import formats
+from freshrank.sources.cells import needs_reading, read_cell
 from freshrank.sources.files import EventFile
 
 CLEAN = "user,item,type,rating,ts\n17850,042,rating,4.5,1706140800\nzoë,42,click,,1706832000\n"
@@ -132,6 +134,32 @@ def test_a_misspelt_column_is_not_replaced_by_a_usual_one(saved, field):
         FreshrankError, match=f"no column 'oops', but the file has 'user', .*--{field}-column"
     ):
         list(saved(CLEAN, mapping={field: "oops"}))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_chunk_may_end_after_any_line(saved, spelling, monkeypatch):
+    monkeypatch.setattr(formats, "CHUNK_SIZE", 0)
+    assert [event for _, event in saved(SPELLINGS[spelling])] == EVENTS
+
+
+@given(st.text(" \n.,+-01eENAa", max_size=6).map(str.strip), st.sampled_from(Event.__struct_fields__))
+@example("1e+5", "user")
+def test_a_cell_that_needs_no_reading_stands_for_itself(cell, field):
+    assert needs_reading([cell], field) or read_cell(cell, field) == cell
+
+
+def test_values_that_python_holds_equal_are_judged_apart(saved):
+    lines = [f'{{"user": "u", "item": "i", "rating": {rating}}}\n' for rating in ("1", "true", "[1]")]
+    assert [type(row) for _, row in saved("".join(lines[:2]))] == [Event, BadEvent]
+    assert [type(row) for _, row in saved("".join(lines))] == [Event, BadEvent, BadEvent]
+
+
+def test_one_bad_event_costs_its_record_and_no_other(saved):
+    lines = '{"user": "u", "cart": ["a", 1.5]}\n{"user": "u", "cart": ["b"]}\n'
+    assert outcomes(saved(lines, mapping={"item": "cart[]"})) == [
+        (1, "item 1.5 is not text or an integer"),
+        (2, Event("u", "b")),
+    ]
 
 
 def test_a_key_that_first_shows_late_in_json_lines_is_read(saved):

@@ -1,28 +1,27 @@
 """`freshrank import`: files straight into Redis. The closing rebuild does the learning."""
 
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from freshrank.events import Event, key_of, spelled_key, type_key
-from freshrank.jobs.batch import Batch
+from freshrank.events import key_of, spelled_key
+from freshrank.jobs.buckets import Buckets, Group
 from freshrank.jobs.rebuild import rebuild
+from freshrank.model.jit import Array
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.survey import Survey
-from freshrank.sources.timeline import read_timeline
+from freshrank.sources.survey import Survey, survey_files
+from freshrank.sources.timeline import scratch_database
 from freshrank.store import erasure, generations, histories
 from freshrank.store.generations import Manifest
-from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
-from freshrank.store.records import STORED_ENTRY
 from freshrank.store.store import Store
 
-BATCH_SIZE = 50_000
+TICK = 1e-6  # seconds between rows that have no time: less than it takes to import one
 
 
 @dataclass
@@ -33,44 +32,78 @@ class Imported(Survey):
 
 def import_files(settings: Settings, paths: Sequence[Path], progress: Progress) -> Imported:
     store = Store(settings.redis_url, settings.namespace)
-    with store.reaching():
+    with store.reaching(), scratch_database() as database:
         stored = generations.current(store)
         rules = settings.model(stored.model_settings if stored else None)
-        with read_timeline(paths, settings, rules, progress) as timeline:
-            generations.align(store, rules)
-            batches = _batches(timeline.events(partial(progress, "Importing")))
-            added = sum(_add(store, rules, batch) for batch in batches)
-    return Imported(timeline.survey.usable, timeline.survey.skipped, added, rebuild(settings, progress))
+
+        # 1. Read every file through. Any may be refused, so nothing is written yet.
+        buckets = Buckets(database)
+        found = survey_files(paths, settings, rules, progress, buckets.add)
+        buckets.flush()
+
+        # 2. Erase whom the files ask to forget, and save the names that histories will refer to.
+        generations.align(store, rules)
+        for requests in buckets.forgets():
+            erasure.forget(store, requests)
+        for items in buckets.items():
+            save_names(store, items, buckets.types)
+
+        # 3. Extend the histories.
+        added, done, now = 0, 0, time.time()
+        for group in buckets.groups():
+            moments = now - TICK * buckets.untimed.ages(group.rows["place"])
+            added += _merge(store, rules, group, moments)
+            done += len(group.rows)
+            progress("Importing", done / found.usable)
+        progress("Importing", 1)
+    return Imported(found.usable, found.skipped, added, rebuild(settings, progress))
 
 
-def _add(store: Store, rules: ModelSettings, batch: Batch) -> int:
-    erasure.forget(store, batch.forgets)
-    save_names(store, {event.item for event in batch.events}, {event.type for event in batch.events})
-    groups, added = defaultdict(list), 0
-    for event, key in zip(batch.events, batch.keys, strict=True):
-        groups[shard_of(event.user)].append((event, key))
-    for group in groups.values():
-        rows, ids = dict[str, int](), defaultdict(list)
-        owners = np.array([rows.setdefault(event.user, len(rows)) for event, _ in group])
-        entries = np.array(
-            [(e.ts, key, key_of(e.item), e.rating, type_key(e.type)) for e, key in group], STORED_ENTRY
-        )
-        for event, _ in group:
-            if event.id is not None and spelled_key(event.id) is None:
-                ids[event.user].append(event.id)
-        added += histories.extend(store, rules, list(rows), owners, entries, ids)
-    return added
+def _merge(store: Store, rules: ModelSettings, group: Group, moments: Array) -> int:
+    """`moments` has a time for each row, in case it has none."""
+    users, owners, entries = group.users, group.owners, group.rows["entry"].copy()
+    has_id = np.fromiter(map(bool, group.ids), bool)
+    keys, ids = [], defaultdict(list)
+    for owner, id in zip(owners[has_id].tolist(), filter(None, group.ids), strict=True):
+        if (key := spelled_key(id)) is None:
+            key = key_of(id)
+            ids[users[owner]].append(id)
+        keys.append(key)
+    entries["key"][has_id] = keys
+    entries["key"][~has_id] = _keys_by_value(users, owners[~has_id], group.rows[~has_id])
+
+    if (untimed := np.isnan(entries["ts"])).any():
+        # With a time, a forgotten user's old rows would pass for new ones.
+        untimed &= erasure.horizons(store, users).admit(users, owners, entries["ts"])
+        entries["ts"][untimed] = moments[untimed]
+    return histories.extend(store, rules, users, owners, entries, ids)
 
 
-def _batches(events: Iterable[tuple[Event, int]]) -> Iterator[Batch]:
-    """A row with no id is known by its values, and by how many equal rows the file has before it.
+def _keys_by_value(users: list[str], owners: Array, rows: Array) -> Array:
+    """A row with no id is known by its values, and by how many equal rows its file has before it.
 
     So a file that is read again adds only its new rows, wherever in it they are.
     """
-    batch = Batch()
-    for event, number in events:
-        batch.add(event, f"{event.user}\0{event.item}\0{event.type}\0{event.rating}\0{event.ts}\0{number}")
-        if len(batch.events) == BATCH_SIZE:
-            yield batch
-            batch = Batch()
-    yield batch
+    entries = rows["entry"]
+    keys = np.fromiter(map(key_of, users), np.uint64)[owners]
+    for column in entries["item"], entries["type"], _bits(entries["rating"]), _bits(entries["ts"]):
+        keys = _mixed(keys, column)
+    # An equal row in another file is an overlap if it has a time, and a repeat if it has none.
+    equals = _mixed(keys, np.where(np.isnan(entries["ts"]), 0, rows["file"]))
+    order = np.argsort(equals, kind="stable")
+    _, firsts, runs = np.unique(equals[order], return_index=True, return_inverse=True)
+    keys[order] = _mixed(keys[order], np.arange(len(order)) - firsts[runs])
+    return keys
+
+
+def _bits(numbers: Array) -> Array:
+    """The same on every machine, also for NaN and for -0."""
+    return (np.where(np.isnan(numbers), np.inf, numbers).astype(np.float64) + 0.0).view(np.uint64)
+
+
+def _mixed(keys: Array, values: Array) -> Array:
+    """SplitMix64's finalizer. Stored keys depend on it, so it is part of the format."""
+    keys = keys ^ values.astype(np.uint64)
+    keys = (keys ^ keys >> 30) * 0xBF58476D1CE4E5B9
+    keys = (keys ^ keys >> 27) * 0x94D049BB133111EB
+    return np.asarray(keys ^ keys >> 31)

@@ -5,25 +5,27 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import compress, repeat
 from operator import is_not
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from freshrank.errors import BadEvent
-from freshrank.events import Event
+from freshrank.events import FORGET, Event
 from freshrank.sources.cells import UnclosedQuote
 from freshrank.sources.layout import Layout
+from freshrank.sources.times import as_time
 from freshrank.sources.values import to_event_id, to_id
 
 Faults = dict[int, BadEvent | UnclosedQuote]  # the first of each line
 
 
-class Action(NamedTuple):
+@dataclass(eq=False)
+class Action:
     """What was done, by whomever to whatever. A file has few distinct ones, and each is judged once."""
 
     type: str
     rating: float | None
 
     def example(self) -> Event:
-        return Event("someone", "something", *self)
+        return Event("someone", "something", self.type, self.rating)
 
 
 @dataclass
@@ -55,7 +57,7 @@ def to_block(
     lines: Sequence[int],
     layouts: Sequence[Layout],
     raw: Sequence[Sequence[Any]],
-    as_time: Callable[[object], float | None],
+    day_first: bool | None,
     faults: Faults,
 ) -> Block:
     """From a column of raw values for each of `Event`'s fields. A fault takes all events of its line."""
@@ -72,9 +74,9 @@ def to_block(
     block = Block(
         lines,
         convert(to_id, users, repeat("user")),
-        convert(to_id, items, repeat("item")),
+        convert(_item, items, actions),
         actions,
-        convert(as_time, times),
+        convert(as_time, times, repeat(day_first)),
         convert(to_event_id, ids),
     )
     return block.where([line not in faults for line in lines]) if faults else block
@@ -103,6 +105,10 @@ def _action(layout: Layout, has_user: bool, has_item: bool, kind: object, rating
 
 
 _cached_action = lru_cache(1024, typed=True)(_action)
+
+
+def _item(value: object, action: Action) -> str:
+    return "" if action.type == FORGET else to_id(value, "item")
 
 
 def _is_hashable(column: Sequence[object]) -> bool:

@@ -1,6 +1,7 @@
 """Cells of delimited text have no types, so what their writer meant must be read from their spelling."""
 
 import re
+from collections.abc import Sequence
 
 from freshrank.errors import BadEvent, FreshrankError
 
@@ -18,6 +19,12 @@ class UnclosedQuote(FreshrankError):
         super().__init__("a quote is not closed and runs into the next rows: close or remove it")
 
 
+def needs_reading(cells: Sequence[str], field: str) -> bool:
+    """Whether `read_cell` might change or refuse any of these stripped cells."""
+    marks, joined = "\n.,+" if field in _ID_FIELDS else "\n", "".join(cells)
+    return any(mark in joined for mark in marks) or not _NO_VALUE.isdisjoint(cells)
+
+
 def read_cell(text: str, field: str) -> str | None:
     """The value that a cell gives this field.
 
@@ -27,8 +34,6 @@ def read_cell(text: str, field: str) -> str | None:
     text = text.strip()
     if text in _NO_VALUE:
         return text if field == "rating" and text.lower() == "nan" else None  # it must not pass for a click
-    if text.isalnum():
-        return text
     if "\n" in text and field != "title":
         raise UnclosedQuote
     if field not in _ID_FIELDS or not (number := _SAVED_AS_FLOAT.fullmatch(text)):

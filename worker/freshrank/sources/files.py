@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from itertools import chain, islice, repeat
+from functools import cache, lru_cache, partial
+from itertools import chain, islice
 from pathlib import Path
 
 from freshrank.errors import BadEvent, FreshrankError
@@ -11,14 +11,14 @@ from freshrank.events import Event
 from freshrank.settings import FieldMapping, Settings
 from freshrank.sources import layout
 from freshrank.sources.blocks import Block, Faults, converted, to_block
-from freshrank.sources.cells import UnclosedQuote, read_cell
+from freshrank.sources.cells import UnclosedQuote, needs_reading, read_cell
 from freshrank.sources.columns import EVENT_NAMES, candidates, find_column, listed
 from freshrank.sources.formats import SAMPLE_LINES, Chunk, Header, in_line_order
 from freshrank.sources.layout import Layout, Record
 from freshrank.sources.presets import mapping_of
 from freshrank.sources.sample import check_times, check_unused, is_recent_time
 from freshrank.sources.table import Table
-from freshrank.sources.times import AmbiguousDate, as_time, is_day_first
+from freshrank.sources.times import AmbiguousDate, is_day_first
 
 MOVIELENS_COLUMNS = ("user", "item", "rating", "ts")
 _FIELDS = Event.__struct_fields__
@@ -54,20 +54,29 @@ class EventFile(Table):
                 raise FreshrankError("no rows below the header")
             self._check([record for record in head if isinstance(record, dict)])
             for chunk in self.chunks(self._header):
-                faults: Faults = {**chunk.unreadable}
-                block = to_block(*self._raw(chunk, faults), self._as_time, faults)
-                if block.lines != chunk.lines:
-                    faults = dict.fromkeys({*chunk.lines} - {*block.lines}, BadEvent(_NO_EVENT)) | faults
+                block, faults = self._block(chunk)
+                if any(isinstance(fault, AmbiguousDate) for fault in faults.values()):
+                    self._day_first = self._proven_order()
+                    block, faults = self._block(chunk)
                 yield block, [(line, _of_one_row(line, faults[line])) for line in sorted(faults)]
 
-    def _raw(self, chunk: Chunk, faults: Faults) -> tuple[list[int], list[Layout], list[Sequence[object]]]:
+    def _block(self, chunk: Chunk) -> tuple[Block, Faults]:
+        faults: Faults = {**chunk.unreadable}
+        block = to_block(*self._raw(chunk, faults), self._day_first, faults)
+        if block.lines != chunk.lines:
+            faults = dict.fromkeys({*chunk.lines} - {*block.lines}, BadEvent(_NO_EVENT)) | faults
+        return block, faults
+
+    def _raw(self, chunk: Chunk, faults: Faults) -> tuple[list[int], list[Layout], list[list[object]]]:
         """For each event that the rows may hold: its line, its layout, and its values in columns."""
         if chunk.columns and chunk.lines:
-            found, size = self._layout_of(tuple(chunk.columns)), len(chunk.lines)
-            if self.format == "delimited":
-                _clean(chunk, found.mapping, faults)
-            if found.keys:
-                return chunk.lines, [found] * size, [chunk.columns.get(k, [None] * size) for k in found.keys]
+            with suppress(BadEvent):  # columns that make no layout are reported below, for each row
+                found, size = self._layout_of(tuple(chunk.columns)), len(chunk.lines)
+                if self.format == "delimited":
+                    chunk = _cleaned(chunk, found.mapping, faults)
+                if found.keys:
+                    columns = [chunk.columns.get(key, [None] * size) for key in found.keys]
+                    return chunk.lines, [found] * size, columns
         lines, layouts = [], []
         values: list[object] = []
         for line, record in chunk.records():
@@ -80,13 +89,6 @@ class EventFile(Table):
             except BadEvent as error:
                 faults.setdefault(line, error)
         return lines, layouts, [values[place :: len(_FIELDS)] for place in range(len(_FIELDS))]
-
-    def _as_time(self, value: object) -> float | None:
-        try:
-            return as_time(value, self._day_first)
-        except AmbiguousDate:
-            self._day_first = self._proven_order
-            return as_time(value, self._day_first)
 
     def _mapping_for(self, names: Sequence[str]) -> FieldMapping:
         """A preset does not keep a file of plain columns from being read."""
@@ -152,7 +154,6 @@ class EventFile(Table):
             with suppress(BadEvent):
                 yield from (row[_TS] for row in self._layout_of(tuple(record)).rows(record))
 
-    @cached_property
     def _proven_order(self) -> bool | None:
         """The order of day and month, if some of the file's dates prove it and none contradicts it."""
         position = self.position
@@ -162,16 +163,19 @@ class EventFile(Table):
         return orders.pop() if len(orders) == 1 else None
 
 
-def _clean(chunk: Chunk, mapping: FieldMapping, faults: Faults) -> None:
-    """Turn the cells that the mapping reads into values."""
+def _cleaned(chunk: Chunk, mapping: FieldMapping, faults: Faults) -> Chunk:
+    """With values in place of the cells that the mapping reads."""
     fields = dict.fromkeys(mapping.skip, "") | {
         text: field for field, texts in mapping.paths().items() for text in texts or ()
     }
+    columns = {}
     for name, field in fields.items():
         if name in chunk.columns:
-            chunk.columns[name] = converted(
-                chunk.lines, faults, read_cell, chunk.columns[name], repeat(field)
-            )
+            cells = list(map(str.strip, chunk.columns[name]))
+            if needs_reading(cells, field):
+                cells = converted(chunk.lines, faults, cache(partial(read_cell, field=field)), cells)
+            columns[name] = cells
+    return Chunk(chunk.lines, chunk.columns | columns)
 
 
 def _of_one_row(line: int, fault: BadEvent | UnclosedQuote) -> BadEvent:

@@ -33,7 +33,7 @@ class Header:
 
 @dataclass
 class Chunk:
-    """Neighbouring rows: as columns if the format gives all the same ones, else as objects."""
+    """Neighbouring rows: as columns if all have the same ones, and in JSON Lines as objects."""
 
     lines: list[int] = field(default_factory=list)
     columns: dict[str, list[Any]] = field(default_factory=dict)
@@ -65,6 +65,9 @@ def json_chunks(lines: Lines) -> Iterator[Chunk]:
                     chunk.lines.append(number)
                 except BadEvent as error:
                     chunk.unreadable[number] = error
+        names = dict.fromkeys(chain.from_iterable(chunk.objects))
+        if names and {*map(len, chunk.objects)} == {len(names)}:
+            chunk.columns = {name: [*map(itemgetter(name), chunk.objects)] for name in names}
         yield chunk
 
 

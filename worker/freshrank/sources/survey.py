@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
+from pathlib import Path
 
 from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
-from freshrank.settings import ModelSettings
+from freshrank.progress import Progress
+from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.blocks import Action, Block
 from freshrank.sources.files import EventFile
 
@@ -62,11 +65,28 @@ def nothing_taken(cause: Skipped) -> FreshrankError:
     return FreshrankError(f"nothing was taken, because {rows} line {cause.lines[0]}: {cause.reason}")
 
 
+def survey_files(
+    paths: Sequence[Path],
+    settings: Settings,
+    rules: ModelSettings | None,
+    progress: Progress,
+    keep: Callable[[int, Block], None],
+) -> Survey:
+    """Read each file once, however often it is named. `keep` is also given the file's number."""
+    files = [EventFile(path, settings) for path in {path.resolve(): path for path in paths}.values()]
+
+    def checking(done: int, share: float) -> None:
+        progress("Checking", (done + share) / len(files))
+
+    found = [survey(file, rules, partial(checking, n), partial(keep, n)) for n, file in enumerate(files)]
+    return Survey(sum(one.usable for one in found), [kind for one in found for kind in one.skipped])
+
+
 def survey(
     file: EventFile,
     settings: ModelSettings | None,
     progress: Callable[[float], None],
-    keep: Callable[[Block], None] = lambda _: None,
+    keep: Callable[[Block], None],
 ) -> Survey:
     """Count the rows, hand `keep` the usable ones, and raise if the file does not fit the settings."""
     usable = rated = 0

@@ -36,7 +36,7 @@ def as_time(value: object, day_first: bool | None = None) -> float | None:
         text = value.strip()
         if not text:
             return None
-        if not _NUMBER.fullmatch(text):
+        if ":" in text or not _NUMBER.fullmatch(text):
             return _from_date(text, day_first)
         value = int(text) if text.isdecimal() else float(text.replace(",", "."))
     elif value is None:

@@ -5,11 +5,13 @@ Otherwise the last items of such a file would be a trend.
 
 from collections.abc import Sequence
 from operator import eq
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from numpy.typing import NDArray
+import numpy as np
 
-Places = TypeVar("Places", int, NDArray[Any])
+from freshrank.model.jit import Array
+
+Places = TypeVar("Places", int, Array)
 
 SCRAMBLED = 2**32  # above every scrambled place
 
@@ -22,15 +24,23 @@ class Untimed:
         self._repeats = 0  # rows with the item of the row above
         self._last_item = ""
 
-    def add(self, items: Sequence[str]) -> None:
+    def add(self, items: Sequence[str]) -> range:
+        """Returns the places of the rows with these items."""
         if items:
             self.count += len(items)
             self._repeats += sum(map(eq, items, [self._last_item, *items]))
             self._last_item = items[-1]
+        return range(self.count - len(items), self.count)
 
     @property
     def are_by_item(self) -> bool:
         return 2 * self._repeats > self.count
+
+    def ages(self, places: Array) -> Array:
+        """By about how many rows each comes before the end."""
+        if self.are_by_item:
+            places = scrambled(places.astype(np.uint64)) / SCRAMBLED * self.count
+        return np.asarray(self.count - places)
 
 
 def scrambled(place: Places) -> Places:

@@ -1,0 +1,134 @@
+"""The rows of an import, on disk and by user, so that each history is loaded and written once."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from itertools import count, groupby, pairwise
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from freshrank.events import FORGET, Event, key_of, type_key
+from freshrank.model.jit import Array
+from freshrank.sources.blocks import Block
+from freshrank.sources.untimed import Untimed
+from freshrank.store.keys import shard_of
+from freshrank.store.records import STORED_ENTRY
+
+BUCKETS_IN_SHARD = 16
+ROWS_AT_ONCE = 100_000  # held before they are written, and read back together
+
+# The place is that among the rows with no time.
+ROW = np.dtype([("entry", STORED_ENTRY), ("file", "u4"), ("place", "u4")])
+_BYTES = np.dtype(f"V{ROW.itemsize}")  # numpy moves these faster than rows with fields
+_TEXT = np.dtypes.StringDType()
+
+_encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.decode
+
+
+@dataclass
+class Group:
+    """All rows of some users of one shard. Each user's are in the order read, and have no keys yet."""
+
+    users: list[str]
+    owners: Array
+    rows: Array
+    ids: list[str]  # empty for none
+
+
+class Buckets:
+    """Add every block, then `flush`, then read."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.untimed = Untimed()
+        self.types: set[str] = set()
+        self._database = database
+        self._items: set[str] = set()
+        self._held: list[tuple[Array, Array, Array, Array]] = []  # buckets, rows, users and ids
+        database.executescript("""
+            CREATE TABLE buckets (bucket, size, rows, users, ids);
+            CREATE INDEX in_order ON buckets (bucket);
+            CREATE TABLE items (names);
+            CREATE TABLE forgets (events);
+        """)
+
+    def add(self, file: int, block: Block) -> None:
+        if any(action.type == FORGET for action in set(block.actions)):
+            forgets = [event for event in block.events() if event.type == FORGET]
+            self._database.execute("INSERT INTO forgets VALUES (?)", [_encode(forgets)])
+            block = block.where([action.type != FORGET for action in block.actions])
+
+        actions = {action: number for number, action in enumerate(set(block.actions))}
+        rows = np.zeros(len(block), ROW)
+        entries, done = rows["entry"], _mapped(actions.__getitem__, block.actions)
+        entries["ts"] = block.times
+        items = {item: key_of(item) for item in set(block.items)}
+        entries["item"] = _mapped(items.__getitem__, block.items)
+        entries["type"] = np.array([type_key(action.type) for action in actions])[done]
+        entries["rating"] = np.array([action.rating for action in actions], float)[done]
+        rows["file"] = file
+        rows["place"][np.isnan(entries["ts"])] = self.untimed.add(block.untimed_items())
+
+        self.types.update(action.type for action in actions)
+        self._items.update(items)
+        buckets = _mapped(shard_of, block.users) * BUCKETS_IN_SHARD
+        buckets += np.fromiter(map(hash, block.users), np.int64).view(np.uint64) % BUCKETS_IN_SHARD
+        users, ids = np.array(block.users, _TEXT), np.array([id or "" for id in block.ids], _TEXT)
+        self._held.append((buckets.astype(np.uint16), rows.view(_BYTES), users, ids))
+        if sum(len(held[0]) for held in self._held) >= ROWS_AT_ONCE:
+            self._write_rows()
+        if len(self._items) >= ROWS_AT_ONCE:
+            self._write_items()
+
+    def flush(self) -> None:
+        self._write_rows()
+        self._write_items()
+
+    def forgets(self) -> Iterator[list[Event]]:
+        return (_decode(data, type=list[Event]) for [data] in self._database.execute("SELECT * FROM forgets"))
+
+    def items(self) -> Iterator[list[str]]:
+        return (_decode(names) for [names] in self._database.execute("SELECT * FROM items"))
+
+    def groups(self) -> Iterator[Group]:
+        parts = self._database.execute("SELECT * FROM buckets ORDER BY bucket, rowid")
+        for _, of_shard in groupby(parts, lambda part: part[0] // BUCKETS_IN_SHARD):
+            held: list[Any] = []
+            for _, of_bucket in groupby(of_shard, itemgetter(0)):
+                if sum(part[1] for part in held) >= ROWS_AT_ONCE // 2:
+                    yield _group(held)
+                    held = []
+                held += of_bucket
+            yield _group(held)
+
+    def _write_rows(self) -> None:
+        if not self._held:
+            return
+        buckets, rows, users, ids = map(np.concatenate, zip(*self._held, strict=True))
+        order = np.argsort(buckets, kind="stable")
+        rows, users, ids = rows[order], users[order], ids[order]
+        for bucket, (start, end) in enumerate(pairwise([0, *np.bincount(buckets).cumsum().tolist()])):
+            if size := end - start:
+                texts = _encode(users[start:end].tolist()), _encode(ids[start:end].tolist())
+                part = bucket, size, rows[start:end].tobytes(), *texts
+                self._database.execute("INSERT INTO buckets VALUES (?, ?, ?, ?, ?)", part)
+        self._held = []
+
+    def _write_items(self) -> None:
+        self._database.execute("INSERT INTO items VALUES (?)", [_encode(self._items)])
+        self._items = set()
+
+
+def _group(parts: list[tuple[int, int, bytes, bytes, bytes]]) -> Group:
+    _, _, rows, users, ids = zip(*parts, strict=True)
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    owners = np.fromiter((numbers[user] for data in users for user in _decode(data)), np.int64)
+    all_ids = [id for data in ids for id in _decode(data)]
+    return Group(list(numbers), owners, np.frombuffer(b"".join(rows), ROW), all_ids)
+
+
+def _mapped(number_of: Callable[[Any], int], values: Collection[object]) -> Array:
+    return np.fromiter(map(number_of, values), np.uint64, len(values))
