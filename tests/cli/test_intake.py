@@ -86,7 +86,7 @@ def test_check_tells_an_empty_topic_from_a_missing_one_and_a_lost_offset(freshra
     store.ask_shards(lambda redis, shard: redis.hset(shard.state, f"offset:{topic}:1", 99))
     for _ in range(2):  # the first has not created it
         lost, missing = checked(freshrank, "--kafka-topics", f"{topic},typo", status=1)["problems"]
-        assert f"resume {topic}:1" in lost and "'typo' does not exist" in missing
+        assert f"{topic}:1 at offset 99" in lost and "'typo' does not exist" in missing
 
 
 def test_check_reads_avro_and_fails_on_a_registry_that_refuses(freshrank, topic, send):

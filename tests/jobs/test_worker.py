@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
-from freshrank import Event, FreshrankError, Model
+from freshrank import Event, Model
 from freshrank.jobs.rebuild import rebuild
 from freshrank.jobs.worker import Worker
 from freshrank.local.shop import DEPARTMENT_OF, DEPARTMENTS
-from freshrank.store import generations, records, shards
+from freshrank.store import records, shards
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status
 from freshrank.store.store import Stale
@@ -215,13 +215,6 @@ def test_the_worker_waits_for_a_topic_even_if_it_is_busy_when_that_comes(stack, 
         wait_until(lambda: assignments or not worker.consumer.joined, worker.turn)
         wait_until(lambda: assignments)  # the group's new round ends with no poll waiting for it
         take_turns(worker, 2)
-
-
-def test_an_offset_that_kafka_does_not_have_stops_the_worker(stack, store, topic):
-    generations.align(store, stack.settings().model())
-    store.ask_shards(lambda redis, shard: redis.hset(shard.state, f"offset:{topic}:1", 99))
-    with stepped(stack.settings(topic)) as worker, pytest.raises(FreshrankError, match=":1 at offset 99"):
-        wait_until(lambda: False, worker.turn)
 
 
 def test_a_worker_may_be_stopped_before_it_has_joined(stack, store, topic):

@@ -28,7 +28,8 @@ def print_check(check: Check) -> None:
 def _print_redis(redis: Server) -> None:
     used = f", {in_bytes(redis.used_memory)} used" if redis.used_memory else ""
     limit = f" of {in_bytes(redis.max_memory)}" if redis.max_memory else ""
-    print(f"Redis {redis.version or '(version unknown)'} at {redis.address}{used}{limit}\n")
+    cluster = f", a cluster of {redis.primaries} primaries" if redis.primaries > 1 else ""
+    print(f"Redis {redis.version or '(version unknown)'} at {redis.address}{cluster}{used}{limit}\n")
 
 
 def _print_trial(trial: Trial) -> None:

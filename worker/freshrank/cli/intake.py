@@ -39,6 +39,29 @@ def check(
     raise typer.Exit(0 if found.safe else 1)
 
 
+@app.command()
+@with_settings
+def resume(settings: "Settings", as_json: AsJson = False) -> None:
+    """Give up the messages that Kafka no longer has, so that workers can go on."""
+    from freshrank.jobs.gaps import resume
+    from freshrank.store.store import Store
+
+    display.start_logging(logging.ERROR)
+    store = Store(settings.redis_url, settings.namespace)
+    with store.reaching():
+        store.check_format()
+        gaps = resume(store, settings)
+    given_up = sum(gap.given_up for gap in gaps)
+    if as_json:
+        return display.print_json({"given_up": given_up, "partitions": gaps})
+    if not gaps:
+        return print("Kafka has every offset that is needed. Nothing was changed.")
+    for gap in gaps:
+        print(f"Moved {gap} to offset {gap.resume_at}.")
+    unknown = ", and any that a recreated topic held unread" * any(gap.cause == "recreated" for gap in gaps)
+    return print(f"Gave up {given_up:,} messages{unknown}. Start the workers again.")
+
+
 @app.command("dead-letters")
 @with_settings
 def dead_letters_(

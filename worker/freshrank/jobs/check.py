@@ -7,6 +7,7 @@ from functools import partial
 
 from freshrank.errors import FreshrankError
 from freshrank.events import Event
+from freshrank.jobs.gaps import Standing, explain
 from freshrank.jobs.trial import Trial, better_preset, try_out
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.messages import Reader
@@ -14,7 +15,7 @@ from freshrank.sources.survey import MOST_OFF_SCALE, MOST_UNKNOWN
 from freshrank.sources.topic_sample import Sample, sample_topics
 from freshrank.store import dead_letters, generations, shards
 from freshrank.store.footprint import Footprint, footprint
-from freshrank.store.server import OLDEST_MAJOR_VERSION, Server, describe_server
+from freshrank.store.server import OLDEST_MAJOR_VERSION, Server, describe_server, evicts, refuse_eviction
 from freshrank.store.store import Store
 
 MOST_REJECTS = 0.2  # of the messages; more than this are not slips
@@ -66,6 +67,7 @@ def check(settings: Settings, sample_size: int) -> Check:
             offsets = shards.offsets(store)
             if letters := dead_letters.usage(store).letters:
                 found.warnings.append(f"{letters:,} dead letters are waiting: see `freshrank dead-letters`")
+            refuse_eviction(store)
 
     if reader.unframer.registry:
         with found.going_on():
@@ -74,6 +76,10 @@ def check(settings: Settings, sample_size: int) -> Check:
     samples: list[Sample] = []
     with found.going_on():
         samples += sample_topics(settings, partial(shards.resume_at, offsets), sample_size)
+        if any(offsets):
+            with store.reaching():
+                if gaps := Standing(store, settings).gaps:
+                    found.fail(explain(gaps))
 
     tried = []
     for sample in samples:
@@ -83,7 +89,7 @@ def check(settings: Settings, sample_size: int) -> Check:
                 trial.better_preset = better_preset(sample, trial.usable, settings, rules)
             found.topics.append(trial)
             tried.append((events, sample.unread / max(1, trial.sampled)))
-            _judge_topic(found, sample, trial)
+            _judge_topic(found, trial)
     if any(events for events, _ in tried):
         found.memory = _estimate(settings, rules, tried)
         _judge_memory(found, found.memory)
@@ -93,20 +99,13 @@ def check(settings: Settings, sample_size: int) -> Check:
 def _judge_redis(found: Check, redis: Server) -> None:
     if redis.version and int(redis.version.partition(".")[0]) < OLDEST_MAJOR_VERSION:
         found.fail(f"Redis {redis.version} is too old: use {OLDEST_MAJOR_VERSION}.0 or newer")
-    if redis.cluster:
-        found.fail("Redis is in cluster mode, and freshrank speaks to one Redis only")
     if redis.role == "slave":
         found.fail("Redis is a replica: put its primary in redis_url")
 
     if redis.eviction is None:
         found.warnings.append("Redis does not tell its settings: see that maxmemory-policy is noeviction")
-    elif redis.eviction != "noeviction":
-        advice = f"Redis's maxmemory-policy is {redis.eviction}: set it to noeviction"
-        # Histories have no expiry, so the volatile policies leave them alone.
-        if redis.eviction.startswith("allkeys") and redis.max_memory != 0:
-            found.fail(f"{advice}, or it will delete histories when it is full")
-        else:
-            found.warnings.append(advice)
+    elif redis.eviction != "noeviction" and not evicts(redis):
+        found.warnings.append(f"Redis's maxmemory-policy is {redis.eviction}: set it to noeviction")
 
     if not redis.append_only:
         kept = {None: "may save nothing", False: "saves nothing", True: "saves only snapshots"}
@@ -116,12 +115,10 @@ def _judge_redis(found: Check, redis: Server) -> None:
         )
 
 
-def _judge_topic(found: Check, sample: Sample, trial: Trial) -> None:
+def _judge_topic(found: Check, trial: Trial) -> None:
     name, refused = f"topic {trial.topic!r}", sum(reject.count for reject in trial.rejects)
     unknown = trial.unknown_types.total()
     hint = f"; it fits preset = {trial.better_preset!r}" if trial.better_preset else ""
-    if sample.lost:
-        found.fail(f"Kafka no longer has the offsets at which to resume {', '.join(sample.lost)}")
     if not trial.partitions:
         found.fail(f"{name} does not exist, or may not be read (the kafka_topics setting)")
     elif not trial.sampled:

@@ -2,13 +2,13 @@
 
 import logging
 from contextlib import closing, suppress
-from functools import partial
 from threading import Event as Flag
 
-from redis import RedisError
+from redis import OutOfMemoryError, RedisError
+from redis.exceptions import BusyLoadingError, ClusterError
 
-from freshrank.errors import Paused
-from freshrank.jobs import refresh
+from freshrank.errors import FreshrankError, Paused, Unreachable
+from freshrank.jobs import gaps, refresh
 from freshrank.jobs.batch import Batch, decode
 from freshrank.jobs.brake import Brake
 from freshrank.jobs.ingest import ingest
@@ -17,13 +17,16 @@ from freshrank.jobs.schedule import Scheduler
 from freshrank.jobs.tally import Tally
 from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer, Message
+from freshrank.sources.landmarks import Extent, landmark_at
 from freshrank.sources.messages import Reader
 from freshrank.store import generations, shards, status
+from freshrank.store.server import refuse_eviction
 from freshrank.store.standby import Standby
-from freshrank.store.store import Stale, Store
+from freshrank.store.store import AWAY, Stale, Store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1.0
+START_SECONDS = 10  # a Redis that takes no connection for this long is taken for a wrong address
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +37,10 @@ class Worker:
         self.reader = Reader(settings)
         self.tally = Tally()
         self.store = Store(settings.redis_url, settings.namespace)
-        with self.store.reaching():
+        with self.store.reaching(), suppress(BusyLoadingError, ClusterError):
+            self.store.knock(START_SECONDS)
             self.store.check_format()
+            refuse_eviction(self.store)
         self.consumer = Consumer(settings)
         self.scheduler = Scheduler(self.store, settings)
         self.sharing, self.paying, self.reporting, self.planning = Pace(0.1), Pace(1.0), Pace(1.0), Pace(1.0)
@@ -43,12 +48,14 @@ class Worker:
         self.in_debt = True
         self.brake = Brake(self.store, settings)
         self.held: set[str] = set()  # partitions whose next messages had to wait
-        with self.store.reaching():
+        self.extents: dict[str, Extent] = {}
+        self.loaded = False
+        with self.store.reaching(), suppress(*AWAY, OutOfMemoryError):  # `run` outlasts these
             self.load()
 
     def run(self, stop: Flag) -> None:
         """Until `stop` is set, whatever happens to Redis meanwhile."""
-        stale = False
+        stale = not self.loaded
         with closing(self.consumer), closing(self.scheduler):
             while not stop.is_set():
                 try:
@@ -63,6 +70,7 @@ class Worker:
                     pass
                 except RedisError as error:
                     log.warning("Redis at %s: %.300s; trying again", self.store.address, error)
+                    self.store.hang_up()
                     stop.wait(RETRY_SECONDS)
             # All that follows is derived, so failing to save it loses no event.
             with suppress(Stale, RedisError):
@@ -73,6 +81,7 @@ class Worker:
 
     def load(self) -> None:
         """Drop all that is in memory, and start again from what Redis has."""
+        refuse_eviction(self.store)  # a failover may have led to another server
         generations.align(self.store, self.settings.model())
         self.replica = self.standby.current()
         self.rules = self.settings.model(self.replica.items.settings)
@@ -80,6 +89,7 @@ class Worker:
         self.consumer.needs_seek = True
         if len(self.replica.items):  # a crash may have come between sharing and writing it
             refresh.write_trending(self.replica, self.settings.list_length)
+        self.loaded = True
         log.info("generation %d, %d items", self.replica.items.generation, len(self.replica.items))
 
     def turn(self) -> None:
@@ -112,6 +122,9 @@ class Worker:
     def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
         batch = decode(polled, self.offsets, self.reader, self.rules)
         with self.brake.admitting(batch, polled.values()):
+            gaps.mark(
+                self.store, {name: landmark_at(read[-1], self.extents[name]) for name, read in polled.items()}
+            )
             model, blobs = ingest(self.replica, batch)
         self.committed(batch)
         self.held -= polled.keys()
@@ -120,8 +133,30 @@ class Worker:
             self.tally.listed(polled.values())
 
     def seek(self) -> None:
-        self.offsets = shards.offsets(self.store)
-        self.consumer.seek(partial(shards.resume_at, self.offsets))
+        """Go to where the shards are in each partition, if Kafka still has that place."""
+        try:
+            standing = gaps.Standing(self.store, self.settings, self.consumer.assignment())
+        except Unreachable as error:
+            log.warning("%s; trying again", error)
+            self.consumer.needs_seek = True
+            return
+        if standing.gaps:
+            raise FreshrankError(gaps.explain(standing.gaps))
+        self.offsets, self.extents = standing.offsets, standing.extents
+        gaps.mark(self.store, standing.first_landmarks())
+        self.advance(starts := standing.starts())  # from now on, what expires unread is missed
+        self.consumer.seek(starts)
+
+    def advance(self, positions: dict[str, int]) -> None:
+        """Move up every shard that is behind these."""
+        batch = Batch()
+        for shard, stored in enumerate(self.offsets):
+            batch.ledgers[shard].offsets = {
+                partition: (stored.get(partition), max(stored.get(partition, 0), position))
+                for partition, position in positions.items()
+            }
+        ingest(self.replica, batch)
+        self.committed(batch)
 
     def committed(self, batch: Batch) -> None:
         for shard, ledger in batch.ledgers.items():
@@ -139,14 +174,7 @@ class Worker:
     def report(self) -> None:
         """Move every shard up to where the consumer is, so that a restart has little to read again."""
         progress = self.consumer.progress()
-        batch = Batch()
-        for shard, stored in enumerate(self.offsets):
-            batch.ledgers[shard].offsets = {
-                partition: (stored.get(partition), max(stored.get(partition, 0), position))
-                for partition, (position, _) in progress.items()
-            }
-        ingest(self.replica, batch)
-        self.committed(batch)
+        self.advance({partition: position for partition, (position, _) in progress.items()})
         self.consumer.announce()
         if not self.consumer.needs_seek:
             self.held &= progress.keys()  # others are now another worker's

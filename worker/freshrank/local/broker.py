@@ -3,6 +3,7 @@
 A partition keeps its newest 5 MiB (about 40,000 messages) and silently drops the rest.
 """
 
+import json
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from typing import IO, Any
 
 from freshrank.errors import FreshrankError
 from freshrank.local.extra import require_demo_extra
+
+BROKER_ID = 1
 
 # For kafka-python. All but the first are a consumer's, and a producer refuses them.
 KAFKA_OPTIONS: dict[str, Any] = {
@@ -31,9 +34,27 @@ class LocalBroker:
     def create_topic(self, name: str, partitions: int) -> None:
         if name.split() != [name] or partitions < 1:
             raise FreshrankError(f"cannot create topic {name!r} with {partitions} partitions")
-        self._requests.write(f"{name} {partitions}\n".encode())
+        self._call(f"create topic {name!r}", "topic_create", name, partitions, 1)
+
+    def delete_topic(self, name: str) -> None:
+        self._call(f"delete topic {name!r}", "topic_delete", name)
+
+    def expire(self, topic: str, partition: int, before: int) -> None:
+        self._call(f"expire messages of {topic!r}", "partition_delete_records", topic, partition, before)
+
+    @contextmanager
+    def down(self) -> Iterator[None]:
+        """Drop all connections and take none, but keep the messages."""
+        self._call("stop the broker", "broker_set_down", BROKER_ID)
+        try:
+            yield
+        finally:
+            self._call("start the broker", "broker_set_up", BROKER_ID)
+
+    def _call(self, purpose: str, *call: str | int) -> None:
+        self._requests.write(json.dumps(call).encode() + b"\n")
         if error := self._reply():
-            raise FreshrankError(f"cannot create topic {name!r}: {error}")
+            raise FreshrankError(f"cannot {purpose}: {error}")
 
     def _reply(self) -> str:
         if line := self._replies.readline():

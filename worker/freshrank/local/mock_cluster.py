@@ -1,12 +1,14 @@
 """The local broker's process.
 
-It prints its address, then answers each line `<topic> <partitions>` with an error or an empty line.
+It prints its address, then answers each line, the JSON of a call and its arguments, with an error or an
+empty line.
 It ends when stdin closes, which the kernel sees to however the parent ends, kill -9 included.
 """
 
 import ctypes
+import json
 import sys
-from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 
 from confluent_kafka import cimpl
 
@@ -23,6 +25,10 @@ SIGNATURES = {
     "rd_kafka_mock_cluster_bootstraps": (c_char_p, [c_void_p]),
     "rd_kafka_mock_group_initial_rebalance_delay_ms": (None, [c_void_p, c_int]),
     "rd_kafka_mock_topic_create": (c_int, [c_void_p, c_char_p, c_int, c_int]),
+    "rd_kafka_mock_topic_delete": (c_int, [c_void_p, c_char_p]),
+    "rd_kafka_mock_partition_delete_records": (c_int, [c_void_p, c_char_p, c_int, c_int64]),
+    "rd_kafka_mock_broker_set_down": (c_int, [c_void_p, c_int]),
+    "rd_kafka_mock_broker_set_up": (c_int, [c_void_p, c_int]),
 }
 
 
@@ -43,8 +49,8 @@ def serve() -> None:
     library.rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, FIRST_REBALANCE_DELAY_MS)
     print(library.rd_kafka_mock_cluster_bootstraps(cluster).decode(), flush=True)
     for request in sys.stdin.buffer:
-        topic, partitions = request.split()
-        error = library.rd_kafka_mock_topic_create(cluster, topic, int(partitions), 1)
+        call, *arguments = (part.encode() if isinstance(part, str) else part for part in json.loads(request))
+        error = getattr(library, f"rd_kafka_mock_{call.decode()}")(cluster, *arguments)
         print(library.rd_kafka_err2str(error).decode() if error else "", flush=True)
 
 

@@ -2,15 +2,14 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from typing import Any, Protocol
 
 from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition
-from kafka.errors import InvalidRequestError, KafkaError, OffsetOutOfRangeError
+from kafka.errors import InvalidRequestError, KafkaError, LogTruncationError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
-from freshrank.errors import FreshrankError
 from freshrank.events import Event
 from freshrank.settings import Settings
 from freshrank.sources.kafka_link import BOOTSTRAP_MS, CLOSE_MS, Link
@@ -67,6 +66,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._link = Link(settings)
         self._kafka, topics = self._link.open_consumer(options)
         self.needs_seek = True
+        self._topics = settings.all_topics
+        self._sought_ids = self._topic_ids()
         for topic in set(settings.all_topics) - topics:
             log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
         self._kafka.subscribe(settings.all_topics, listener=self)
@@ -100,30 +101,30 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             polled = self._kafka.poll(seconds * 1000 if self.joined else JOIN_POLL_MS, most)
         except InvalidRequestError:  # a late SyncGroup; the next poll joins again
             return {}
-        except OffsetOutOfRangeError as error:
-            lost = ", ".join(f"{partition_name(p)} at offset {offset}" for p, offset in error.args[0].items())
-            raise FreshrankError(
-                f"Kafka no longer has {lost}: unread messages have expired, or the topic was recreated"
-            ) from None
+        except (OffsetOutOfRangeError, LogTruncationError):  # the seek finds out what is lost
+            self.needs_seek = True
+            return {}
         except KafkaError as error:
             if not error.retriable:
                 raise self._link.refusal(error) from None
             log.warning("Kafka: %s; trying again", error)
             self.needs_seek = True
             return {}
+        if self._topic_ids() != self._sought_ids:
+            self.needs_seek = True
         return {partition_name(partition): messages for partition, messages in polled.items()}
 
-    def seek(self, offset_of: Callable[[str], int | None]) -> None:
-        """Resume each assigned partition at its offset, or at its start if it has none."""
-        self.needs_seek = False  # first, so that a rebalance meanwhile sets it again
-        offsets = {partition: offset_of(partition_name(partition)) for partition in self._kafka.assignment()}
+    def assignment(self) -> set[str]:
+        """The partitions to `seek`. A rebalance from now on sets `needs_seek` again."""
+        self.needs_seek, self._sought_ids = False, self._topic_ids()
+        return set(map(partition_name, self._kafka.assignment()))
+
+    def seek(self, offsets: Mapping[str, int]) -> None:
         try:
-            if unread := [partition for partition, offset in offsets.items() if offset is None]:
-                offsets |= self._kafka.beginning_offsets(unread, timeout_ms=BOOTSTRAP_MS)
-            for partition, offset in offsets.items():
-                self._kafka.seek(partition, offset)
+            for partition in self._kafka.assignment():
+                self._kafka.seek(partition, offsets[partition_name(partition)])
                 self._kafka.resume(partition)
-        except (KafkaError, ValueError, KeyError):  # the broker is away, or the partition no longer ours
+        except (KafkaError, ValueError, KeyError):  # the assignment has changed
             self.needs_seek = True
 
     def rewind(self, polled: Iterable[list[Message]]) -> None:
@@ -154,6 +155,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def close(self) -> None:
         self._kafka.close(timeout_ms=CLOSE_MS)
+
+    def _topic_ids(self) -> list[str | None]:
+        return [topic_id(self._kafka, topic) for topic in self._topics]
 
 
 class Producer:
@@ -186,6 +190,11 @@ class Producer:
 def produce(settings: Settings, events: Iterable[Event]) -> int:
     with closing(Producer(settings)) as producer:
         return producer.send(events)
+
+
+def topic_id(consumer: Any, topic: str) -> str | None:
+    id = consumer._cluster.topic_id(topic)
+    return id.hex if id and id.int else None
 
 
 def partition_name(partition: TopicPartition) -> str:

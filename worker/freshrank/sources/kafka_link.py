@@ -69,7 +69,11 @@ class Link:
         # kafka-python 3.0 does not pass this option on, and would create a misspelt topic.
         consumer._cluster.config["allow_auto_create_topics"] = consumer.config["allow_auto_create_topics"]
         with self.reaching(" by its advertised listeners"):
-            topics = _topics(consumer)
+            try:
+                topics = _topics(consumer)
+            except (KafkaError, TimeoutError):
+                consumer.close(timeout_ms=CLOSE_MS)
+                raise
         self.unattended = True
         return consumer, topics
 

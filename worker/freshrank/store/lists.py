@@ -21,10 +21,10 @@ def write(
     # 1. Write. If Redis refuses, the lists stay owed.
     pipeline, prefix = store.pipeline(), store.keys.top_prefix
     if living := {prefix + user: _encode(items) for user, items in lists.items() if records[user]}:
-        pipeline.mset(living)
+        store.client.mset(living)
     if gone := [prefix + user for user in lists if not records[user]]:
-        pipeline.unlink(*gone)
-    *_, hidden = pipeline.hget(store.keys.meta, "hidden").execute()
+        store.client.unlink(*gone)
+    hidden = store.client.hget(store.keys.meta, "hidden")
 
     # 2. Settle. An item hidden after this read is for the sweep to find, but one hidden before may not be.
     outdated = int(hidden or 0) > catalogue_version
@@ -45,24 +45,30 @@ def sweep_hidden(store: Store, hidden: Set[str], catalogue_version: int) -> bool
     """
     keys = store.keys
     last_hidden, place = store.client.hmget(keys.meta, ["hidden", "hidden_sweep"])
-    version, cursor = map(int, (place or b"0 0").split())
-    if not cursor:
+    version, shard, cursor = map(int, place.split()) if place else (0, SHARDS, 0)
+    if shard == SHARDS:
         if int(last_hidden or 0) <= version:
             return False
-        version = int(last_hidden)
+        version, shard = int(last_hidden), 0
     if catalogue_version < version:
         return False
 
-    cursor, found = store.client.scan(cursor, f"{keys.top_prefix}*", LISTS_AT_ONCE)
-    stored = zip(found, store.client.mget(found) if found else (), strict=True)
+    # By their users, not by SCAN: that would miss the lists that move between a cluster's nodes meanwhile.
+    found: list[str] = []
+    while shard < SHARDS and len(found) < LISTS_AT_ONCE:
+        next_cursor, names = store.scripts["members"]([keys.shards[shard].users], [cursor, LISTS_AT_ONCE])
+        found += (name.decode() for name in names)
+        cursor = int(next_cursor)
+        shard += not cursor
+    stored = store.client.mget([keys.top_prefix + user for user in found]) if found else ()
     stale = [
-        key.decode().removeprefix(keys.top_prefix)
-        for key, items in stored
+        user
+        for user, items in zip(found, stored, strict=True)
         if items and not hidden.isdisjoint(_decode(items))
     ]
-    for shard, users in by_shard(stale).items():
-        store.client.sadd(keys.shards[shard].owed, *users)
-    store.client.hset(keys.meta, "hidden_sweep", f"{version} {cursor}")
+    for number, users in by_shard(stale).items():
+        store.client.sadd(keys.shards[number].owed, *users)
+    store.client.hset(keys.meta, "hidden_sweep", f"{version} {shard} {cursor}")
     return True
 
 

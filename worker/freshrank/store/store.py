@@ -1,20 +1,23 @@
-"""The connection to one namespace of one Redis."""
+"""The connection to one namespace of a Redis, however many servers that is."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlsplit
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis.exceptions import BusyLoadingError, ClusterError
 
 from freshrank.errors import FreshrankError, Unreachable
+from freshrank.store.cluster import Cluster
+from freshrank.store.connection import Endpoint
 from freshrank.store.keys import FORMAT, Keys, ShardKeys
 
-CONNECT_SECONDS = 5
 ANSWER_SECONDS = 30
+KNOCK_SECONDS = 0.2
+# What a Redis that is starting or failing over gives.
+AWAY = redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, ClusterError
 
 
 class Stale(Exception):
@@ -23,23 +26,59 @@ class Stale(Exception):
 
 class Store:
     def __init__(self, url: str, namespace: str, answer_seconds: float = ANSWER_SECONDS) -> None:
-        self.client: Any = _client(url, answer_seconds)
+        self._endpoint = Endpoint(url, answer_seconds)
+        self._client: Any = None
+        self._scripts: dict[str, Any] = {}
+        self.address = self._endpoint.address
         self.namespace = namespace
         self.keys = Keys(namespace)
-        self.scripts = {
+
+    @property
+    def client(self) -> Any:
+        if self._client is None:
+            self._client = self._endpoint.connect()
+        return self._client
+
+    @property
+    def scripts(self) -> dict[str, Any]:
+        self._scripts = self._scripts or {
             script.name.removesuffix(".lua"): self.client.register_script(script.read_text("utf-8"))
             for script in files("freshrank.store").joinpath("lua").iterdir()
         }
-        where = self.client.get_connection_kwargs()
-        self.address = where.get("path") or f"{where.get('host', 'localhost')}:{where.get('port', 6379)}"
+        return self._scripts
+
+    def primaries(self) -> list[Any]:
+        """A client of each server that holds keys, for questions about the server itself."""
+        if isinstance(self.client, Cluster):
+            return [node.redis_connection for node in self._client.get_primaries()]
+        return [self.client]
+
+    def hang_up(self) -> None:
+        """After an error: the server that we have been speaking to may no longer be the primary."""
+        self._endpoint.hang_up()
+
+    def knock(self, seconds: float) -> None:
+        """Give a Redis that is restarting so long to accept a connection."""
+        deadline = time.monotonic() + seconds
+        while self._client is None:
+            try:
+                self._client = self._endpoint.connect()
+            except (redis.ConnectionError, redis.TimeoutError) as error:
+                if (
+                    isinstance(error, redis.AuthenticationError | BusyLoadingError)
+                    or time.monotonic() > deadline
+                ):
+                    raise
+                time.sleep(KNOCK_SECONDS)
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
         """Turn Redis's errors into one line that names the address."""
         try:
             yield
-        except (redis.ConnectionError, redis.TimeoutError) as error:
-            raise Unreachable(f"cannot reach Redis at {self.address}: {error}") from None
+        except AWAY as error:
+            self.hang_up()
+            raise Unreachable(f"cannot reach Redis at {self.address}: {str(error)[-300:]}") from None
         except redis.RedisError as error:
             raise FreshrankError(f"Redis at {self.address} refused: {str(error)[-300:]}") from None
         except Stale:
@@ -62,25 +101,3 @@ class Store:
         for shard in self.keys.shards:
             command(pipeline, shard)
         return list(pipeline.execute())
-
-
-def _client(url: str, answer_seconds: float) -> redis.Redis:
-    try:
-        parts = urlsplit(url)
-        # An unescaped / or # in a password would turn its first half into the address that errors show.
-        if parts.scheme != "unix" and url.count("@") > parts.netloc.count("@"):
-            raise ValueError
-        client = redis.Redis.from_url(
-            url,
-            socket_connect_timeout=min(CONNECT_SECONDS, answer_seconds),
-            socket_timeout=answer_seconds,
-            retry=Retry(NoBackoff(), 0),  # a script that timed out may have run: never send it again blind
-        )
-        pool = client.connection_pool
-        pool.connection_kwargs["decode_responses"] = False  # a URL shared with an application may ask for it
-        pool.connection_class(**pool.connection_kwargs)  # fails now, not later, on an unknown ?option
-        return client
-    except (ValueError, TypeError):
-        raise FreshrankError(
-            "redis_url must look like redis://[user:password@]host:port, with the password percent-encoded"
-        ) from None

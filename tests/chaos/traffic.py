@@ -1,0 +1,67 @@
+"""A steady stream into two topics, and the record of what must come of it."""
+
+import random
+from collections import Counter, defaultdict
+from threading import Event as Flag
+from threading import Lock
+
+import msgspec
+from confluent_kafka import Producer
+
+from freshrank import Event
+
+TOPICS = {"keyed": 5, "unkeyed": 3}
+ITEMS = [f"item-{number}" for number in range(60)]
+TASTES = 4
+TICK_SECONDS, PER_TICK = 0.05, 15
+ACTIVE_USERS, EVENTS_A_USER = 25, 12  # users come and go, so no later event mends a list that is wrong
+
+
+class Traffic:
+    def __init__(self, broker, seed):
+        for topic, partitions in TOPICS.items():
+            broker.create_topic(topic, partitions)
+        options = {"enable.idempotence": True, "reconnect.backoff.max.ms": 200, "log_level": 0}
+        self._producer = Producer({"bootstrap.servers": broker.bootstrap_servers, **options})
+        self._random = random.Random(seed)
+        self.histories = defaultdict(list)
+        self.counts = Counter()  # of messages: events, copies, refunds and junk
+        self.ends = {f"{topic}:{n}": 0 for topic, partitions in TOPICS.items() for n in range(partitions)}
+        self.stop, self.sending = Flag(), Lock()
+
+    def run(self):
+        while not self.stop.wait(TICK_SECONDS):
+            with self.sending:
+                for _ in range(PER_TICK):
+                    self._send_one()
+                assert not self._producer.flush(120)
+
+    def _send_one(self):
+        draw, number = self._random, self.counts.total()
+        user = number // EVENTS_A_USER + draw.randrange(ACTIVE_USERS)
+        item = draw.choice(ITEMS[user % TASTES :: TASTES])
+        kind = draw.choices(["click", "rating", "refund", "junk"], [70, 15, 14, 1])[0]
+        rating, id = draw.randint(1, 5) if kind == "rating" else None, draw.choice([None, f"e{number}"])
+        event = Event(f"user-{user}", item, kind, rating, 1_700_000_000 + number, id)
+        if kind in (
+            "refund",
+            "junk",
+        ):  # known by nothing but their offsets, so only those keep the count right
+            self._produce(kind, event.user, b"{junk" if kind == "junk" else msgspec.json.encode(event))
+            return
+        self.histories[event.user].append(event)
+        self._produce("events", event.user, msgspec.json.encode(event))
+        if id and draw.random() < 0.2:
+            self._produce("copies", event.user, msgspec.json.encode(event))
+
+    def _produce(self, kind, user, value):
+        self.counts[kind] += 1
+        if self._random.random() < 0.6:
+            self._producer.produce("keyed", value, user, on_delivery=self._delivered)
+        else:
+            partition = self._random.randrange(TOPICS["unkeyed"])
+            self._producer.produce("unkeyed", value, partition=partition, on_delivery=self._delivered)
+
+    def _delivered(self, error, message):
+        assert not error, error
+        self.ends[f"{message.topic()}:{message.partition()}"] = message.offset() + 1

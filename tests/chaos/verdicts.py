@@ -1,0 +1,61 @@
+"""What must hold at the end. Each verdict is a claim, and what is wrong with it, if anything."""
+
+from contextlib import closing
+
+import numpy as np
+
+from chaos.fleet import NAMESPACE
+from chaos.traffic import ITEMS
+from freshrank import Recommender
+from freshrank.store import records, shards
+from freshrank.store.replica import Replica
+from freshrank.store.status import read_status
+from harness import stored_list, trending
+
+
+def verdicts(world):
+    store, sent, counts = world.store, world.traffic.histories, world.traffic.counts
+    status = read_status(store)
+    with closing(Recommender(world.redis.url, NAMESPACE)) as recommender:
+        wrong = [user for user, events in sent.items() if recommender.history(user) != events]
+    return {
+        f"{len(sent):,} histories equal the events sent": _some(wrong) or _unequal(status.users, len(sent)),
+        f"{counts['events']:,} events are counted, and none of {counts['copies']:,} copies": _unequal(
+            status.events, counts["events"]
+        ),
+        f"{counts['refund']:,} events of an unknown type are counted once": _unequal(
+            status.skipped.get("refund", 0), counts["refund"]
+        ),
+        f"{counts['junk']:,} bad messages are dead letters": _unequal(status.dead_letters, counts["junk"]),
+        f"every number of generation {status.generation} is finite": _some(_not_finite(store, sent)),
+        "every list is there, and follows its user's last event": _some(_wrong_lists(world)),
+        "lag is zero": _unequal(status.offsets, world.traffic.ends),
+        "no worker ended unasked": _some(world.fleet.casualties()),
+        "no process printed a traceback": _some(world.fleet.tracebacks()),
+    }
+
+
+def _wrong_lists(world):
+    def is_right(user):
+        listed, met = stored_list(world.store, user), {event.item for event in world.traffic.histories[user]}
+        return listed and len(listed) == len(set(listed) & set(ITEMS) - met)
+
+    if suspects := [user for user in world.traffic.histories if not is_right(user)]:
+        # A rebuild may be between writing a list and seeing that it is owed again.
+        world.until(lambda: not ((status := read_status(world.store)).rebuilding or status.lists_owed))
+    return [user for user in suspects if not is_right(user)] + ["trending"] * (not trending(world.store))
+
+
+def _not_finite(store, users):
+    items = Replica.load(store).items
+    rows = records.unpack(store, items, shards.load(store, users)).users.rows
+    tables = items.tables.factors, items.tables.rated, items.tables.shared, rows
+    return [field for table in tables for field in table.dtype.names if not np.isfinite(table[field]).all()]
+
+
+def _some(culprits):
+    return f"{len(culprits):,}, such as {culprits[0]}" if culprits else ""
+
+
+def _unequal(found, expected):
+    return "" if found == expected else f"found {found}"

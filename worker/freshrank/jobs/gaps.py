@@ -1,0 +1,94 @@
+"""Offsets that Kafka no longer has. A worker stops at them, and only `freshrank resume` goes past."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from freshrank.settings import Settings
+from freshrank.sources.landmarks import Extent, Landmark, survey
+from freshrank.store import places, shards
+from freshrank.store.store import Store
+
+
+@dataclass
+class Gap:
+    partition: str
+    cause: Literal["expired", "recreated"]
+    offset: int  # where reading had got to
+    resume_at: int  # the oldest message that Kafka has
+    given_up: int  # at most; what a deleted topic held unread is not known, and not counted
+
+    def __str__(self) -> str:
+        if self.cause == "expired":
+            what = f"{self.given_up:,} unread messages have expired"
+        else:
+            what = "the topic was recreated or cut back"
+        return f"{self.partition} at offset {self.offset} ({what})"
+
+
+class Standing:
+    """What Redis says has been read of some partitions, or of all, beside what Kafka has of them."""
+
+    def __init__(self, store: Store, settings: Settings, partitions: set[str] | None = None) -> None:
+        self.offsets = shards.offsets(store)
+        self.landmarks = {
+            name: msgspec.json.decode(mark, type=Landmark)
+            for name, mark in places.read_landmarks(store).items()
+        }
+        self.extents = survey(settings, self.landmarks, partitions)
+        found = (_gap(name, extent, self.stored(name)) for name, extent in self.extents.items())
+        self.gaps = [gap for gap in found if gap]
+
+    def stored(self, partition: str) -> list[int | None]:
+        return [shard.get(partition) for shard in self.offsets]
+
+    def first_landmarks(self) -> dict[str, Landmark]:
+        """For the partitions that nothing has been read from."""
+        return {
+            name: extent.start
+            for name, extent in self.extents.items()
+            if name not in self.landmarks and not any(self.stored(name))
+        }
+
+    def starts(self) -> dict[str, int]:
+        """Where to read each partition from, if there are no gaps."""
+        return {
+            name: shards.resume_at(self.offsets, name) or extent.first
+            for name, extent in self.extents.items()
+        }
+
+
+def explain(gaps: Iterable[Gap]) -> str:
+    return (
+        f"Kafka no longer has {', '.join(map(str, gaps))}. To go on from the oldest messages that it has, "
+        "run `freshrank resume` with the same settings"
+    )
+
+
+def resume(store: Store, settings: Settings) -> list[Gap]:
+    """Move past every gap. The landmark goes last, so that an interrupted move is still seen as one."""
+    standing = Standing(store, settings)
+    for gap in standing.gaps:
+        kept = [offset or 0 if gap.cause == "expired" else 0 for offset in standing.stored(gap.partition)]
+        places.set_offsets(store, gap.partition, [max(offset, gap.resume_at) for offset in kept])
+        if gap.cause == "recreated":
+            mark(store, {gap.partition: standing.extents[gap.partition].start})
+    return standing.gaps
+
+
+def mark(store: Store, landmarks: Mapping[str, Landmark]) -> None:
+    places.save_landmarks(store, {name: msgspec.json.encode(mark) for name, mark in landmarks.items()})
+
+
+def _gap(partition: str, extent: Extent, stored: Sequence[int | None]) -> Gap | None:
+    known = [offset for offset in stored if offset is not None]
+    if extent.replaced or max(known, default=0) > extent.end:
+        return Gap(partition, "recreated", max(known, default=0), extent.first, given_up=extent.first)
+    # All shards get an offset before anything is read. One that has none after that has lost it.
+    forgotten = None in stored and max(known, default=0) > extent.first
+    needed = 0 if forgotten else min(known, default=extent.first)
+    if needed < extent.first:
+        return Gap(partition, "expired", needed, extent.first, given_up=extent.first - needed)
+    return None

@@ -1,0 +1,71 @@
+"""Whether a partition still has what was read from it. An offset alone cannot say: a topic that is made
+again counts from 0 too, and may soon be past the old one.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from freshrank.errors import Unreachable
+from freshrank.settings import Settings
+from freshrank.sources.kafka import Message, partition_name, topic_id
+from freshrank.sources.topic_sample import bounds, looking, read_spans
+
+
+class Landmark(msgspec.Struct, array_like=True):
+    topic_id: str | None  # brokers before 2.8 have none
+    offset: int
+    digest: str | None = None  # of the message there; None if it was gone before anything was read
+
+
+class Extent(NamedTuple):
+    first: int
+    end: int
+    topic_id: str | None
+    replaced: bool  # it is not the log that the landmark was in
+
+    @property
+    def start(self) -> Landmark:
+        return Landmark(self.topic_id, self.first - 1)
+
+
+def landmark_at(message: Message, extent: Extent) -> Landmark:
+    return Landmark(extent.topic_id, message.offset, _digest(message))
+
+
+def survey(settings: Settings, landmarks: Mapping[str, Landmark], only: set[str] | None) -> dict[str, Extent]:
+    """What Kafka has now of these partitions, or of all."""
+    with looking(settings) as (kafka, topics):
+        found = {
+            partition: span
+            for topic in topics.intersection(settings.all_topics)
+            for partition, span in bounds(kafka, topic).items()
+            if only is None or partition_name(partition) in only
+        }
+        marks = {p: landmarks[partition_name(p)] for p in found if partition_name(p) in landmarks}
+        spans = {
+            p: range(mark.offset, mark.offset + 1) for p, mark in marks.items() if mark.offset in found[p]
+        }
+        digests = {(m.topic, m.partition): _digest(m) for m in read_spans(kafka, spans)}
+        if spans:
+            raise Unreachable(f"Kafka does not give the messages of {', '.join(map(partition_name, spans))}")
+        return {
+            partition_name(p): _extent(kafka, p.topic, span, marks.get(p), digests.get(p))
+            for p, span in sorted(found.items())
+        }
+
+
+def _extent(kafka: Any, topic: str, span: range, mark: Landmark | None, digest: str | None) -> Extent:
+    id = topic_id(kafka, topic)
+    replaced = mark is not None and (
+        mark.offset >= span.stop
+        or digest not in (None, mark.digest)  # retention and compaction remove messages, but change none
+        or len({id, mark.topic_id} - {None}) > 1
+    )
+    return Extent(span.start, span.stop, id, replaced)
+
+
+def _digest(message: Message) -> str:
+    return f"{message.timestamp}:{crc32(message.value or b'')}"
