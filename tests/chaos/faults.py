@@ -60,12 +60,12 @@ class World:
                     return
 
     @contextmanager
-    def mid_commit_on_primary(self):
+    def mid_commit_on_primary(self, fits=lambda node: True):
         """Yields the commit, and the server that it is going to."""
         while True:
             self.redis.settle()
             with self.mid_commit() as commit:
-                if (node := self.redis.at(commit.port)).is_primary:
+                if (node := self.redis.at(commit.port)).is_primary and fits(node):
                     yield commit, node
                     return
 
@@ -152,7 +152,7 @@ def rewind_redis(world, draw):
     for _ in range(draw.randint(2, 20)):
         with world.mid_commit():
             pass
-    with world.mid_commit_on_primary() as (_, node):
+    with world.mid_commit_on_primary(world.redis.may_rewind) as (_, node):
         node.kill()
     node.start()
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from itertools import count
 
-from chaos.traffic import ITEMS, TOPICS
+from chaos.traffic import TOPICS
 from freshrank.local.broker import KAFKA_OPTIONS
 
 NAMESPACE = "chaos"
@@ -24,7 +24,7 @@ class Fleet:
             "KAFKA_TOPICS": ",".join(TOPICS),
             "KAFKA_OPTIONS": json.dumps(KAFKA_OPTIONS | {"reconnect_backoff_max_ms": 500}),
             "BATCH_SIZE": "200",
-            "LIST_LENGTH": str(len(ITEMS)),  # so a list from before a user's last event holds its item
+            "LIST_LENGTH": "100",  # twice the items in fashion, so a list from before an event holds its item
             "THREADS": "1",
         }
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("FRESHRANK_")}

@@ -43,7 +43,7 @@ class Node:
         stack.callback(self.kill)
 
     def start(self, *config):
-        lines = [f"bind {HOST}", f"port {self.port}", "logfile log", "pidfile pid", *self.config, *config]
+        lines = [f"bind {HOST}", f"port {self.port}", "logfile log", *self.config, *config]
         (self.folder / "conf").write_text("\n".join(lines) + "\n")
         command = ["/bin/sh", "-c", UNTIL_STDIN_CLOSES, "sh", find_redis_server(), "./conf", *self.flags]
         self._shell = subprocess.Popen(
@@ -55,9 +55,12 @@ class Node:
         """With SIGKILL, so all since the last SAVE is lost."""
         if self._shell:
             with self._shell:
-                os.killpg(self._shell.pid, signal.SIGKILL)
+                self.signal(signal.SIGKILL)
             self._shell = None
             wait_until(self._gone)
+
+    def signal(self, number):
+        os.killpg(self._shell.pid, number)
 
     def _gone(self):
         try:
@@ -92,6 +95,9 @@ class Servers(ExitStack):
 
     def primaries(self):
         return [node for node in self.nodes if node.is_primary]
+
+    def may_rewind(self, node):
+        return True
 
     def at(self, port):
         return next(node for node in self.nodes if port in (node.port, node.public))
@@ -190,13 +196,17 @@ class Clustered(Servers):
         return self.nodes[0].ask("CLUSTER", "KEYSLOT", key)
 
     def fail_over(self, primary):
-        replica = self._replica_of(primary)
+        replica = self.replica_of(primary)
         primary.kill()
         eventually(lambda: replica.is_primary)
         primary.start()
 
+    def may_rewind(self, node):
+        """Not the model's: histories on the others would refer to names that it has lost."""
+        return node is not self.owner(self.slot_of("{model}"))
+
     def demote(self, primary):
-        replica = self._replica_of(primary)
+        replica = self.replica_of(primary)
         eventually(lambda: replica.is_primary or not replica.ask("CLUSTER", "FAILOVER") or time.sleep(0.5))
 
     def migrate(self, slot, meanwhile=lambda: time.sleep(0.1)):
@@ -214,5 +224,5 @@ class Clustered(Servers):
     def _map(self, node):
         return node.ask("CLUSTER", "SLOTS")
 
-    def _replica_of(self, primary):
+    def replica_of(self, primary):
         return next(n for n in self.nodes if n.admin.info("replication").get("master_port") == primary.public)

@@ -11,8 +11,7 @@ from confluent_kafka import Producer
 from freshrank import Event
 
 TOPICS = {"keyed": 5, "unkeyed": 3}
-ITEMS = [f"item-{number}" for number in range(60)]
-TASTES = 4
+TASTES, ITEMS_A_TASTE, MESSAGES_AN_ITEM = 4, 12, 500  # new items keep coming, so their names can be lost
 TICK_SECONDS, PER_TICK = 0.05, 15
 ACTIVE_USERS, EVENTS_A_USER = 25, 12  # users come and go, so no later event mends a list that is wrong
 
@@ -39,7 +38,7 @@ class Traffic:
     def _send_one(self):
         draw, number = self._random, self.counts.total()
         user = number // EVENTS_A_USER + draw.randrange(ACTIVE_USERS)
-        item = draw.choice(ITEMS[user % TASTES :: TASTES])
+        item = f"item-{user % TASTES}-{number // MESSAGES_AN_ITEM + draw.randrange(ITEMS_A_TASTE)}"
         kind = draw.choices(["click", "rating", "refund", "junk"], [70, 15, 14, 1])[0]
         rating, id = draw.randint(1, 5) if kind == "rating" else None, draw.choice([None, f"e{number}"])
         event = Event(f"user-{user}", item, kind, rating, 1_700_000_000 + number, id)

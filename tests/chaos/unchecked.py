@@ -4,7 +4,10 @@ import re
 import sys
 from importlib.resources import files
 
-CHECKS = {"offsets": r"(?<=~= move\[1\] then)\s+return 'stale'", "versions": r"return 'conflict'"}
+CHECKS = {
+    "offsets": r"(?<=~= move\[1\] then)\s+return 'stale'",
+    "versions": r"(?<=~= ARGV\[i \+ 1\] then)\s+return 'conflict'",
+}
 
 if __name__ == "__main__":
     from freshrank.cli import main

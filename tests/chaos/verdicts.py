@@ -5,7 +5,6 @@ from contextlib import closing
 import numpy as np
 
 from chaos.fleet import NAMESPACE
-from chaos.traffic import ITEMS
 from freshrank import Recommender
 from freshrank.store import records, shards
 from freshrank.store.replica import Replica
@@ -36,9 +35,11 @@ def verdicts(world):
 
 
 def _wrong_lists(world):
+    known = {event.item for events in world.traffic.histories.values() for event in events}
+
     def is_right(user):
         listed, met = stored_list(world.store, user), {event.item for event in world.traffic.histories[user]}
-        return listed and len(listed) == len(set(listed) & set(ITEMS) - met)
+        return listed and len(listed) == len(set(listed) & known - met)
 
     if suspects := [user for user in world.traffic.histories if not is_right(user)]:
         # A rebuild may be between writing a list and seeing that it is owed again.

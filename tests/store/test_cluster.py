@@ -1,4 +1,5 @@
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle
@@ -20,7 +21,18 @@ from freshrank.progress import silent
 from freshrank.store.server import refuse_eviction
 from freshrank.store.status import read_status
 from freshrank.store.store import Store
-from harness import caught_up, items, running, shop, stored_list, stored_tally, tally
+from harness import (
+    caught_up,
+    clicks,
+    items,
+    learn,
+    new_replica,
+    running,
+    shop,
+    stored_list,
+    stored_tally,
+    tally,
+)
 
 MANUAL = Path(__file__).parents[2] / "docs" / "connecting.md"
 
@@ -101,6 +113,14 @@ def test_a_write_whose_reply_is_lost_is_not_sent_again(cluster, wire):
             assert isinstance(outcome.exception(), redis.ConnectionError)
         assert int(store.client.get("count")) <= count
     assert int(store.client.get("count")) >= 2  # the transaction may have been cut off before its EXEC
+
+
+def test_a_commit_waits_until_a_replica_has_its_names_or_is_given_up(cluster):
+    store, primary = Store(cluster.url, "shop"), cluster.owner(cluster.slot_of("{model}"))
+    replica = new_replica(store)
+    cluster.replica_of(primary).signal(signal.SIGSTOP)
+    learn(store, clicks("ann", "tent"), replica)
+    assert "fail" in primary.ask("CLUSTER", "NODES")
 
 
 def test_every_primary_is_judged_and_a_dead_cluster_is_one_line(stack, cluster, topic):

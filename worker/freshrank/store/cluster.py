@@ -12,15 +12,19 @@ from typing import Any
 
 import redis
 from redis.cluster import RedisCluster
+from redis.crc import key_slot
 from redis.exceptions import AskError, ClusterError, RedisClusterException, TryAgainError
 
 TURNED_AWAY = AskError, TryAgainError  # MOVED is a kind of ASK
 MOVING_SECONDS = 0.05
+REPLICA_MS = 100
+ALONE_SECONDS = 10  # for which a primary that has no replica is taken to stay so
 
 
 class Cluster(RedisCluster):
     def __init__(self, **options: Any) -> None:
         self._patience = options["socket_timeout"]
+        self._alone_until = 0.0
         with _as_redis_errors():
             super().__init__(**options)
 
@@ -51,6 +55,22 @@ class Cluster(RedisCluster):
 
     def unlink(self, *keys: Any) -> Any:
         return sum(self._each(("UNLINK", key) for key in keys))
+
+    def replicate(self, hash: str) -> None:
+        """Return once a replica has all that this key's primary has, or the cluster knows of none."""
+        deadline = time.monotonic() + self._patience
+        while (now := time.monotonic()) > self._alone_until:
+            if now > deadline:
+                raise redis.TimeoutError(f"the replica of {hash} does not keep up")
+            with _as_redis_errors():
+                # WAIT is about its own connection's last write, so one goes before it.
+                pipeline = self.pipeline(transaction=False).hset(hash, "replicated", 1)
+                primary = self.nodes_manager.get_node_from_slot(slot := key_slot(hash.encode()))
+                if pipeline.execute_command("WAIT", 1, REPLICA_MS, target_nodes=primary).execute()[-1]:
+                    return
+                self.nodes_manager.initialize()
+                if len(self.nodes_manager.slots_cache[slot]) == 1:
+                    self._alone_until = time.monotonic() + ALONE_SECONDS
 
     def _each(self, commands: Iterator[tuple[Any, ...]]) -> Any:
         pipeline = self.pipeline(transaction=False)

@@ -53,6 +53,13 @@ class Store:
             return [node.redis_connection for node in self._client.get_primaries()]
         return [self.client]
 
+    def replicate_model(self) -> None:
+        """Call before a commit. A cluster's nodes fail over one by one, and a shard must not outlive the
+        names and products that it has been told are saved. One Redis loses its writes in order.
+        """
+        if isinstance(self.client, Cluster):
+            self.client.replicate(self.keys.meta)
+
     def hang_up(self) -> None:
         """After an error: the server that we have been speaking to may no longer be the primary."""
         self._endpoint.hang_up()
