@@ -61,6 +61,7 @@ def commit(
 
     Records with no vectors fit any generation, so they need name none.
     """
+    store.replicate_model()
     groups, pipeline = by_shard(after), store.pipeline()
     for shard, ledger in ledgers.items():
         arguments: list[bytes] = [ledger.as_json(generation)]
