@@ -68,7 +68,8 @@ class Cluster(RedisCluster):
                 primary = self.nodes_manager.get_node_from_slot(slot := key_slot(hash.encode()))
                 if pipeline.execute_command("WAIT", 1, REPLICA_MS, target_nodes=primary).execute()[-1]:
                     return
-                self.nodes_manager.initialize()
+                silent = self.nodes_manager.slots_cache[slot][-1]  # and so is the last to be asked
+                self.nodes_manager.initialize(last_failed_node_name=silent.name)
                 if len(self.nodes_manager.slots_cache[slot]) == 1:
                     self._alone_until = time.monotonic() + ALONE_SECONDS
 
