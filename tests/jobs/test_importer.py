@@ -108,7 +108,10 @@ def test_rows_are_not_held_in_memory(take, monkeypatch):
 
 def test_the_keys_of_rows_are_part_of_the_format(take, store):
     take(["ann,tent,rating,4.5,1700000000", "ann,tent,click,,"])
-    assert records.entries_of(shards.load(store, ["ann"])["ann"])["key"].tolist() == 
+    assert records.entries_of(shards.load(store, ["ann"])["ann"])["key"].tolist() == [
+        6315082273513691226,
+        2183802725829630455,
+    ]
 
 
 def test_a_spelled_key_stands_for_that_key(take, store):
