@@ -7,7 +7,6 @@ import sys
 from datetime import datetime
 
 from freshrank import Event
-from freshrank.local.redis import free_port
 from harness import PATIENCE, started
 
 JSON = "--set", "log_format=json"
@@ -41,8 +40,8 @@ def test_a_workers_log(stack, store, send, topic):
 
 
 def test_a_fatal_error_is_one_object_without_the_password(stack, store):
-    address = f"127.0.0.1:{free_port()}"
-    with started(stack.env(), "run", *JSON, "--redis-url", f"redis://:hunter2@{address}") as worker:
+    address = store.address
+    with started(stack.env(), "run", *JSON, "--redis-url", f"redis://me:hunter2@{address}") as worker:
         [entry] = entries(worker.communicate(timeout=PATIENCE)[0])
     assert entry["message"].startswith(f"cannot reach Redis at {address}") and "hunter2" not in str(entry)
     assert (entry["level"], worker.returncode) == ("critical", 1) and "traceback" not in entry

@@ -15,8 +15,10 @@ OLD_SECONDS = 86_400
 
 def troubles(status: "Status", server: "Server | None", now: float) -> Iterator[str]:
     """The worst first, and a cause before its effects."""
+    from freshrank.store.server import evicts
+
     if server and server.max_memory:
-        if (server.eviction or "").startswith("allkeys"):
+        if evicts(server):
             yield f"Redis may evict histories ({server.eviction}): set its maxmemory-policy to noeviction."
         if (share := (server.used_memory or 0) / server.max_memory) > NEARLY_FULL:
             yield f"Redis is {share:.0%} full, and workers stop when it is full: raise its maxmemory."
