@@ -17,7 +17,7 @@ T = TypeVar("T")
 Lines = Iterator[tuple[int, str]]
 
 SAMPLE_LINES = 50
-CHUNK_SIZE = 2**17  # characters
+CHUNK_SIZE = 2**16  # characters; with more, a chunk's cells fall out of the processor's cache
 _SEPARATORS = ("::", ",", ";", "\t", "|")
 
 

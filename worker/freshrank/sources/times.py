@@ -12,7 +12,7 @@ _EPOCH = datetime(1970, 1, 1)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:n]: str(i) for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, None)}
 # No "E+": that is how a spreadsheet writes a number whose last digits it has dropped.
-_NUMBER = re.compile(r"-?\d{1,20}+(?:[.,]\d++|)(?:|e\+?\d\d?|E\d\d?)")
+_NUMBER = re.compile(r"-?\d{1,20}(?:[.,]\d+|)(?:|e\+?\d\d?|E\d\d?)")
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d")
 _WRITTEN = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
