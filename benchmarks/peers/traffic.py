@@ -22,7 +22,7 @@ RATING_FACTORS = 4
 
 
 def generate(events, users, items, rated=False, seed=0):
-    """Chunks of columns: user, item, ts and, if `rated`, rating. The idlest users may never come."""
+    """Chunks of columns: user, item, ts and, if `rated`, rating. All users and items occur, if they fit."""
     random = np.random.default_rng(seed)
     activity = np.cumsum(random.lognormal(0, 1.1, users))
     appeal = random.lognormal(0, 1.8, items)
@@ -33,12 +33,14 @@ def generate(events, users, items, rated=False, seed=0):
     rate = _rater(random, users, items) if rated else None
 
     periods = max(FEWEST_PERIODS, events // MOST_EVENTS_IN_PERIOD)
-    debuts = np.array_split(np.argsort(release, kind="stable"), periods)
+    new_users = np.array_split(np.arange(users), periods)
+    new_items = np.array_split(np.argsort(release, kind="stable"), periods)
     for period, size in enumerate(np.diff(np.linspace(0, events, periods + 1).astype(int))):
         opens = random.random(size) < 1 / SESSION_EVENTS
         opens[0] = True
         session, sessions = np.cumsum(opens) - 1, opens.sum()
         visitors = np.searchsorted(activity, random.uniform(0, activity[-1], sessions))
+        _introduce(random, new_users[period], visitors)
         topic = favourites[visitors, random.integers(FAVOURITES, size=sessions)][session]
 
         age = (period + 1) / periods - release
@@ -48,8 +50,7 @@ def generate(events, users, items, rated=False, seed=0):
         strays = random.random(size) < STRAYING
         low, high = np.where(strays, 0, edges[topic]), np.where(strays, items, edges[topic + 1])
         item = np.searchsorted(popularity[1:], random.uniform(popularity[low], popularity[high]))
-        debut = debuts[period][:size]
-        item[random.choice(size, len(debut), replace=False)] = debut
+        _introduce(random, new_items[period], item)
 
         length, elapsed = SPAN / periods, np.cumsum(random.exponential(SESSION_GAP, size))
         offset = (random.uniform(0, length, sessions) - elapsed[opens])[session] + elapsed
@@ -62,6 +63,11 @@ def generate(events, users, items, rated=False, seed=0):
             chunk["rating"] = rate(chunk["user"], item)
         order = np.argsort(chunk["ts"])
         yield {name: column[order] for name, column in chunk.items()}
+
+
+def _introduce(random, newcomers, drawn):
+    newcomers = newcomers[: len(drawn)]
+    drawn[random.choice(len(drawn), len(newcomers), replace=False)] = newcomers
 
 
 def _rater(random, users, items):

@@ -24,7 +24,7 @@ ALPHA, L2 = DEFAULTS.als_alpha, DEFAULTS.als_l2
 TOLERANCE = 1.001
 DEFAULT_STEPS, OTHER_STEPS = 3, 2
 MOST_SWEEPS = 30
-USUAL, LARGE = (4_600_000, 300_000, 30_000), (24_500_000, 1_000_000, 100_000)  # 3.7 and 20 million pairs
+USUAL, LARGE = (4_500_000, 300_000, 30_000), (25_000_000, 1_000_000, 100_000)  # 3.7 and 20 million pairs
 
 
 def measure(workload):

@@ -14,7 +14,7 @@ K = 20
 
 
 def measure(workload):
-    stream = workload.stream(130_000, 600, 9_000, rated=True)
+    stream = workload.stream(180_000, 600, 9_000, rated=True)  # less repeats, the size of ml-latest-small
     if not stream.rated:
         return
     latest = list({(event.user, event.item): event for event in stream.events}.values())

@@ -22,7 +22,7 @@ from freshrank.model.jit import Array, add, dot, f32, kernel
 from freshrank.model.tables import floats, record
 
 CG_STEPS = 2  # from the last sweep's solution, more gain less than another sweep would
-OVERSHOOT = 1.5  # over-relaxation: any stride under 2 lowers the loss, and this one does so soonest
+OVERSHOOT = 1.5  # over-relaxation: any stride under 2 lowers the loss, and this one saves many sweeps
 BLOCK_SIZE = 2**16  # entries. It does not depend on the threads, so neither does the result
 ROW_COST = 16  # in entries
 LOOK_AHEAD = np.uint64(12)  # entries
@@ -70,7 +70,7 @@ def fit_clicks(
             turned = turned @ basis.rotation
             list(pool.map(partial(turn, rotation=basis.rotation), fixed.blocks))
             improve = partial(half_sweep, y=fixed.factors, basis=basis, stride=stride)
-            gramian = np.sum(list(pool.map(improve, solved.blocks, solved.entries)), axis=0, dtype=float)
+            gramian = sum(pool.map(improve, solved.blocks, solved.entries), np.zeros(gramian.shape))
             solved, fixed = fixed, solved
         list(pool.map(partial(turn, rotation=turned.T), solved.blocks + fixed.blocks))
     return users, items
@@ -100,7 +100,7 @@ def thread_pool(threads: int | None) -> ThreadPoolExecutor:
 def solve(
     x: Array, y: Array, weights: csr_array, targets: Array, diagonal: Array, stride: float = 1.0
 ) -> None:
-    """Move each row of `x` towards its solution, `stride` times the way. `targets` lies like `weights.data`."""
+    """Move each row of `x` by `stride` times the way to its solution. `targets` lies like `weights.data`."""
     scratch = aligned_zeros(5, x.shape[1])
     scratch[0] = diagonal
     row = record(v=floats(x.shape[1]))  # so that k is known when the kernel compiles
