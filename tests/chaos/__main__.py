@@ -26,6 +26,7 @@ from freshrank.store.status import read_status
 from freshrank.store.store import Store
 
 WORKERS = 3
+MOST_AHEAD = 12  # faults of the whole run by which a lane may lead, so that all kinds are spread over it
 
 
 def parse_arguments():
@@ -56,13 +57,15 @@ def plan(options):
 
 
 def strike(world, lanes, seed, landed):
-    started = time.monotonic()
+    started, done = time.monotonic(), [0 if lane else 1 for lane in lanes]
 
     def run_lane(number):
         draw = random.Random(f"{seed} {number}")
-        for fault in lanes[number]:
-            fault(world, draw)
-            landed[fault.__name__] += 1
+        for count, fault in enumerate(lanes[number], 1):
+            world.until(lambda: done[number] <= min(done) + MOST_AHEAD / sum(map(len, lanes)))
+            caught = fault(world, draw) or "a worker's commit"
+            landed[fault.__name__, caught] += 1
+            done[number] = count / len(lanes[number])
             print(f"{time.monotonic() - started:6.1f} s  {fault.__name__}", file=sys.stderr, flush=True)
 
     with ThreadPoolExecutor(len(lanes)) as pool:
@@ -110,8 +113,8 @@ def main():
     found = run(options, logs, landed)
 
     faults = Table("fault", "times", "caught halfway", box=None)
-    for name, count in sorted(landed.items()):
-        faults.add_row(name, str(count), "a rebuild's request" if "rebuild" in name else "a worker's commit")
+    for (name, caught), count in sorted(landed.items()):
+        faults.add_row(name, str(count), caught)
     faults.add_row("all", str(landed.total()))
     claims = Table("claim", "verdict", box=None)
     for claim, fault in found.items():
@@ -122,4 +125,5 @@ def main():
     shutil.rmtree(logs)
 
 
-main()
+if __name__ == "__main__":
+    main()

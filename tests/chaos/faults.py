@@ -5,10 +5,11 @@ import signal
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain, repeat
 from threading import Event as Flag
 
 from chaos.fleet import NAMESPACE, Fleet
-from chaos.servers import Servers, eventually
+from chaos.servers import Servers, eventually, slow_loading
 from chaos.traffic import Traffic
 from chaos.wire import COMMIT, Wire
 from freshrank import FreshrankError
@@ -16,7 +17,7 @@ from freshrank.local.broker import LocalBroker
 from freshrank.store.status import read_status
 from freshrank.store.store import Stale, Store
 
-REBUILD_STEPS = [rb"\}:users", rb":rows", rb":top:"]  # reading, publishing, writing lists
+REBUILD_STEPS = {"reading": rb"\}:users", "publishing": rb":rows", "writing lists": rb":top:"}
 
 
 @dataclass
@@ -101,15 +102,15 @@ def broker_down(world, draw):
 
 
 def kill_rebuild(world, draw):
-    step = draw.choice(REBUILD_STEPS)
-    while True:
-        with world.wire.trap("rebuild", step) as request:
+    """Another fault may end it first, or its model may not be published. Then an earlier step will do."""
+    for step in chain([draw.choice(list(REBUILD_STEPS))] * 3, repeat("reading")):
+        with world.wire.trap("rebuild", REBUILD_STEPS[step]) as request:
             process = world.fleet.processes[world.fleet.start("rebuild", "rebuild")]
             world.until(lambda: request.sprung.is_set() or process.poll() is not None)  # noqa: B023
             if request.sprung.is_set():
                 process.kill()
-                return
-        step = REBUILD_STEPS[0]  # another fault has ended it, or its model was not good enough to publish
+                break
+    return f"a rebuild that was {step}"
 
 
 def lose_reply(world, draw):
@@ -142,7 +143,7 @@ def restart_redis(world, draw):
     with world.mid_commit_on_primary() as (_, node):
         node.admin.shutdown(save=True, now=True)
         node.kill()
-    node.start("key-load-delay 100")  # so that workers are told LOADING
+    node.start(*slow_loading(100))
 
 
 def rewind_redis(world, draw):

@@ -30,6 +30,11 @@ def eventually(condition):
     return wait_until(holds, lambda: time.sleep(0.05))
 
 
+def slow_loading(microseconds_a_key):
+    """Configuration under which clients get to hear LOADING."""
+    return f"key-load-delay {microseconds_a_key}", "loading-process-events-interval-bytes 1024"
+
+
 class Node:
     """One process. Others reach it at `public`, which is a proxy's port if there is a wire."""
 

@@ -12,7 +12,7 @@ from freshrank import Event
 
 TOPICS = {"keyed": 5, "unkeyed": 3}
 TASTES, ITEMS_A_TASTE, MESSAGES_AN_ITEM = 4, 12, 500  # new items keep coming, so their names can be lost
-TICK_SECONDS, PER_TICK = 0.05, 15
+TICK_SECONDS, PER_TICK = 0.25, 60  # the local broker gives one batch a fetch, so small ones are slow to read
 ACTIVE_USERS, EVENTS_A_USER = 25, 12  # users come and go, so no later event mends a list that is wrong
 
 

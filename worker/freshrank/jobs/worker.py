@@ -81,8 +81,10 @@ class Worker:
 
     def load(self) -> None:
         """Drop all that is in memory, and start again from what Redis has."""
-        refuse_eviction(self.store)  # a failover may have led to another server
         generations.align(self.store, self.settings.model())
+        refuse_eviction(
+            self.store
+        )  # after a failover, which the line above has followed, it is another server
         self.replica = self.standby.current()
         self.rules = self.settings.model(self.replica.items.settings)
         self.offsets = shards.offsets(self.store)
