@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import time
 from contextlib import ExitStack, suppress
@@ -12,7 +13,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from freshrank.local.redis import UNTIL_STDIN_CLOSES, find_redis_server, free_port
+from freshrank.local.redis import UNTIL_STDIN_CLOSES, find_redis_server
 from harness import wait_until
 
 HOST = "127.0.0.1"
@@ -35,11 +36,19 @@ def slow_loading(microseconds_a_key):
     return f"key-load-delay {microseconds_a_key}", "loading-process-events-interval-bytes 1024"
 
 
+def reserve_port(stack):
+    """Redis may listen on it, but nobody else is given it, not even while Redis is down."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((HOST, 0))
+    return holder.getsockname()[1]
+
+
 class Node:
     """One process. Others reach it at `public`, which is a proxy's port if there is a wire."""
 
     def __init__(self, stack, wire=None):
-        self.port = free_port()
+        self.port = reserve_port(stack)
         self.public = stack.enter_context(wire.proxy(self.port)) if wire else self.port
         self.folder = Path(stack.enter_context(TemporaryDirectory(prefix="freshrank-redis-")))
         self.admin = redis.Redis(HOST, self.port, decode_responses=True, retry=Retry(NoBackoff(), 0))
@@ -158,7 +167,7 @@ class Clustered(Servers):
         self.url = f"redis://{HOST}:{self.nodes[-1].public}"  # a replica: any node will do
 
     def start(self):
-        buses = [free_port() for _ in self.nodes]
+        buses = [reserve_port(self) for _ in self.nodes]
         for number, (node, bus) in enumerate(zip(self.nodes, buses, strict=True)):
             node.config += [
                 "cluster-enabled yes",

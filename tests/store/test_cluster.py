@@ -48,7 +48,7 @@ def cluster(wire):
         yield cluster
 
 
-def test_all_works_for_the_manuals_user_while_slots_move_and_after_failovers(
+def test_all_works_for_the_manuals_user_through_migrations_failovers_and_an_outage(
     stack, cluster, topic, send, tmp_path
 ):
     manual = MANUAL.read_text("utf-8")
@@ -88,11 +88,23 @@ def test_all_works_for_the_manuals_user_while_slots_move_and_after_failovers(
             node.admin.info("errorstats").get("errorstat_ASK", {}).get("count", 0) for node in cluster.nodes
         )
 
-        for fault, part in (cluster.demote, events[2000:2500]), (cluster.fail_over, events[2500:]):
-            send(topic, part)
-            fault(cluster.owner(cluster.slot_of("{model}")))
-            assert items(recommender.recommend(user))  # from memory, if need be
-            cluster.settle()
+        send(topic, events[2000:2300])
+        cluster.demote(cluster.owner(cluster.slot_of("{model}")))
+        cluster.settle()
+
+        send(topic, events[2300:2600])
+        dead = cluster.owner(cluster.slot_of("{model}"))
+        successor = cluster.replica_of(dead)
+        witness = next(node for node in cluster.nodes if node not in (dead, successor))
+        dead.kill()  # and for good
+        eventually(lambda: successor.is_primary and caught_up(store, 1600))
+
+        successor.admin.shutdown(save=True)
+        successor.kill()
+        send(topic, events[2600:])
+        eventually(lambda: "cluster_state:fail" in witness.ask("CLUSTER", "INFO"))
+        assert until(lambda: recommender.recommend(user).degraded) and items(recommender.recommend(user))
+        successor.start()
         eventually(lambda: caught_up(store, 2000))
         rebuild(settings)
         assert until(lambda: recommender.recommend(user).personal)

@@ -2,9 +2,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from chaos.servers import HOST, Node, Watched, eventually
+from chaos.servers import HOST, Node, Watched, eventually, reserve_port
 from freshrank import FreshrankError, Recommender
-from freshrank.local.redis import free_port
 from freshrank.products import Product
 from freshrank.store.store import Store
 from harness import caught_up, clicks, items, running, wait_until
@@ -12,7 +11,7 @@ from harness import caught_up, clicks, items, running, wait_until
 
 def test_worker_and_recommender_follow_a_failover(stack, topic, send):
     with Watched() as servers:
-        url = servers.url.replace("//", f"//{HOST}:{free_port()},")  # the first Sentinel is down
+        url = servers.url.replace("//", f"//{HOST}:{reserve_port(servers)},")  # the first Sentinel is down
         settings, store = stack.settings(topic, redis_url=url), Store(url, stack.namespace)
         with running(settings) as until, closing(Recommender.of(settings)) as recommender:
             send(topic, clicks("ann", "tent", "lamp", "stove"))
@@ -30,7 +29,7 @@ def test_sentinels_and_their_primary_have_tls_and_passwords_of_their_own(certifi
     files = {"cert": certificates.server, "key": certificates.server, "ca-cert": certificates.ca}
     tls = [*(f"tls-{name}-file {path}" for name, path in files.items()), "tls-replication yes"]
     with ExitStack() as stack:
-        primary, sentinel, ports = Node(stack), Node(stack), (free_port(), free_port())
+        primary, sentinel, ports = Node(stack), Node(stack), (reserve_port(stack), reserve_port(stack))
         sentinel.flags = ["--sentinel"]
         primary.start(*tls, f"tls-port {ports[0]}")
         watch = f"sentinel monitor shop {HOST} {ports[0]} 1", "sentinel auth-pass shop hunter2/a"

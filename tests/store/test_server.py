@@ -1,16 +1,18 @@
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import redis
 
-from freshrank import FreshrankError
+from chaos.servers import Node, eventually, slow_loading
+from freshrank import FreshrankError, Recommender
 from freshrank.jobs.worker import Worker
 from freshrank.local.redis import free_port, local_redis
 from freshrank.store.server import refuse_eviction
 from freshrank.store.store import Store
-from harness import caught_up, clicks, running
+from harness import caught_up, clicks, items, learn, running, wait_until
 
 
 @pytest.fixture
@@ -50,6 +52,28 @@ def test_a_worker_waits_for_a_redis_that_starts_after_it(stack, topic):
             not_yet.accept()[0].close()
         with local_redis("--port", str(port)), closing(worker.result().consumer):
             assert worker.result().loaded
+
+
+def test_a_worker_and_a_recommender_outlast_a_redis_that_is_loading(stack, topic, send, caplog):
+    with ThreadPoolExecutor(1) as pool, ExitStack() as servers:
+        node = Node(servers)
+        node.start()
+        settings = stack.settings(topic, redis_url=f"redis://127.0.0.1:{node.port}")
+        store = Store(settings.redis_url, stack.namespace)
+        recommender = servers.enter_context(closing(Recommender.of(settings)))
+        learn(store, clicks("ann", "tent", "lamp") + clicks("bob", "tent"))
+        assert wait_until(lambda: items(recommender.recommend("bob"))) == ["lamp"]
+        node.admin.mset({f"ballast-{n}": os.urandom(1024) for n in range(2000)})
+        node.admin.save()
+        node.kill()
+        started = pool.submit(node.start, *slow_loading(100_000))
+        eventually(lambda: node.admin.info()["loading"])
+        with running(settings) as until:
+            until(lambda: "loading" in caplog.text and recommender.recommend("bob").degraded)
+            node.admin.config_set("key-load-delay", 0)
+            started.result()
+            send(topic, clicks("bob", "stove"))
+            until(lambda: caught_up(store, 1) and recommender.recommend("bob").personal)
 
 
 def test_a_worker_outlasts_a_demoted_primary_even_at_its_start(stack, topic, send, own, caplog):
