@@ -26,6 +26,7 @@ RATE = 1000  # requests, or events, a second
 SECONDS = 8
 CONNECTIONS = 16
 CLICKS = 300
+MOST_SECONDS = 30  # of clicking, for a worker that falls behind makes each click slower than the last
 
 
 def measure(workload):
@@ -57,7 +58,8 @@ def clicks(stack, users, events):
         wait_until(lambda: read_status(stack.store).offsets, worker)
         feeder.start()
         with closing(Recommender.of(stack.settings)) as recommender:
-            times = [time_a_click(recommender, user) for user in users]
+            deadline = time.monotonic() + MOST_SECONDS
+            times = [time_a_click(recommender, user) for user in users if time.monotonic() < deadline]
         feeder.terminate()
     stored, live = np.transpose(times[1:])  # the first also connects and loads
     yield delays(f"a click to its stored list, at {RATE:,} events/s", stored)
