@@ -6,6 +6,8 @@ import subprocess
 import sys
 from datetime import datetime
 
+import pytest
+
 from freshrank import Event
 from harness import PATIENCE, started
 
@@ -39,9 +41,18 @@ def test_a_workers_log(stack, store, send, topic):
     assert datetime.fromisoformat(warning["time"]).tzinfo
 
 
-def test_a_fatal_error_is_one_object_without_the_password(stack, store):
+def test_a_servers_log(stack, store):
+    with started(stack.env(), "serve", "--port", "0", *JSON) as server:
+        assert "http://127.0.0.1:" in json.loads(server.stdout.readline())["message"]
+        server.send_signal(signal.SIGTERM)
+        entries(server.stdout.read())
+        assert server.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("command", ["run", "serve"])
+def test_a_fatal_error_is_one_object_without_the_password(stack, store, command):
     address = store.address
-    with started(stack.env(), "run", *JSON, "--redis-url", f"redis://me:hunter2@{address}") as worker:
+    with started(stack.env(), command, *JSON, "--redis-url", f"redis://me:hunter2@{address}") as worker:
         [entry] = entries(worker.communicate(timeout=PATIENCE)[0])
     assert entry["message"].startswith(f"cannot reach Redis at {address}") and "hunter2" not in str(entry)
     assert (entry["level"], worker.returncode) == ("critical", 1) and "traceback" not in entry

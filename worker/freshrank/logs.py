@@ -54,5 +54,13 @@ def logged(settings: "Settings", level: int = logging.INFO) -> Iterator[None]:
         raise SystemExit(1) from None
 
 
+def announce(settings: "Settings", text: str) -> None:
+    """For whoever started the process, whatever the log's level: on stdout, unless the log is JSON."""
+    if settings.log_format == "text":
+        print(text, flush=True)
+    else:
+        log.handle(log.makeRecord(log.name, logging.INFO, "", 0, text, (), None))
+
+
 def _log_thread_failure(failure: Any) -> None:
     log.error("a thread has failed: %s", failure.exc_value, exc_info=failure.exc_value)

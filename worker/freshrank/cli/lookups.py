@@ -14,6 +14,7 @@ import typer
 from freshrank.cli import display
 from freshrank.cli.options import AsJson, with_settings
 from freshrank.errors import FreshrankError
+from freshrank.logs import announce, logged
 
 if TYPE_CHECKING:
     from freshrank.model.answers import Ranking
@@ -227,13 +228,15 @@ def serve(
         signal.signal(number, lambda *_: sys.exit())  # uvicorn raises the signal again once it has shut down
     from freshrank.serving.http.server import Server
 
-    display.start_logging(logging.WARNING)
-    fragment = ""
-    if random_key and not settings.api_key:
-        settings = settings.model_copy(update={"api_key": secrets.token_urlsafe(24)})
-        print(f"Until this server stops, its API key is {settings.api_key}")
-        fragment = f"#key={settings.api_key}"
-    server = Server(settings, host, port)
-    print(f"The dashboard is at {server.url}/{fragment} and the API's docs at {server.url}/docs", flush=True)
-    gc.freeze()  # else each full collection walks numba's objects, and requests wait for it
-    server.run()
+    with logged(settings, logging.WARNING):
+        fragment = ""
+        if random_key and not settings.api_key:
+            settings = settings.model_copy(update={"api_key": secrets.token_urlsafe(24)})
+            announce(settings, f"Until this server stops, its API key is {settings.api_key}")
+            fragment = f"#key={settings.api_key}"
+        server = Server(settings, host, port)
+        announce(
+            settings, f"The dashboard is at {server.url}/{fragment} and the API's docs at {server.url}/docs"
+        )
+        gc.freeze()  # else each full collection walks numba's objects, and requests wait for it
+        server.run()

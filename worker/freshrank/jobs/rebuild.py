@@ -10,6 +10,7 @@ import numpy as np
 
 from freshrank.errors import FreshrankError
 from freshrank.jobs.handover import finish, handing_over
+from freshrank.logs import logged
 from freshrank.model import gate
 from freshrank.model.items import Items
 from freshrank.model.model import Model
@@ -104,7 +105,8 @@ def main() -> None:
 
     Thread(target=end_with_the_worker, daemon=True).start()
     try:
-        rebuild(settings, token=token)
+        with logged(settings):
+            rebuild(settings, token=token)
     except FreshrankError as error:
         sys.exit(f"rebuild: {error}")
 
