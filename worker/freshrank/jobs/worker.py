@@ -5,7 +5,6 @@ from contextlib import closing, suppress
 from threading import Event as Flag
 
 from redis import OutOfMemoryError, RedisError
-from redis.exceptions import BusyLoadingError, ClusterError
 
 from freshrank.errors import FreshrankError, Paused, Unreachable
 from freshrank.jobs import gaps, refresh
@@ -37,8 +36,9 @@ class Worker:
         self.reader = Reader(settings)
         self.tally = Tally()
         self.store = Store(settings.redis_url, settings.namespace)
-        with self.store.reaching(), suppress(BusyLoadingError, ClusterError):
+        with self.store.reaching():
             self.store.knock(START_SECONDS)
+        with self.store.reaching(), suppress(*AWAY):
             self.store.check_format()
             refuse_eviction(self.store)
         self.consumer = Consumer(settings)

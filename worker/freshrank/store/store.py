@@ -70,11 +70,10 @@ class Store:
         while self._client is None:
             try:
                 self._client = self._endpoint.connect()
+            except BusyLoadingError:  # it is there, then
+                return
             except (redis.ConnectionError, redis.TimeoutError) as error:
-                if (
-                    isinstance(error, redis.AuthenticationError | BusyLoadingError)
-                    or time.monotonic() > deadline
-                ):
+                if isinstance(error, redis.AuthenticationError) or time.monotonic() > deadline:
                     raise
                 time.sleep(KNOCK_SECONDS)
 
