@@ -1,7 +1,7 @@
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import cycle
 from pathlib import Path
 from threading import Event as Flag
@@ -10,7 +10,7 @@ import msgspec
 import pytest
 import redis
 
-from chaos.servers import Clustered, eventually
+from chaos.servers import SLOTS, Clustered, Node, eventually, reserve_port
 from chaos.wire import Wire
 from freshrank import FreshrankError, Recommender
 from freshrank.jobs.check import check
@@ -147,3 +147,21 @@ def test_every_primary_is_judged_and_a_dead_cluster_is_one_line(stack, cluster, 
     for _ in range(3):
         with pytest.raises(FreshrankError, match=r"^cannot reach Redis at .*\Z"), store.reaching():
             read_status(store)
+
+
+def test_a_cluster_may_have_tls_and_no_replica(certificates):
+    files = {"cert": certificates.server, "key": certificates.server, "ca-cert": certificates.ca}
+    with ExitStack() as stack:
+        node, port = Node(stack), reserve_port(stack)
+        tls = (
+            *(f"tls-{name}-file {path}" for name, path in files.items()),
+            f"tls-port {port}",
+            "tls-cluster yes",
+        )
+        node.start(*tls, "cluster-enabled yes", f"cluster-port {reserve_port(stack)}")
+        node.ask("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+        eventually(lambda: "cluster_state:ok" in node.ask("CLUSTER", "INFO"))
+        query = f"ssl_ca_certs={certificates.ca}&ssl_certfile={certificates.client}"
+        store = Store(f"rediss://127.0.0.1:{port}/0?{query}", "shop")
+        learn(store, clicks("ann", "tent"))
+        assert stored_tally(store).total() == 1
