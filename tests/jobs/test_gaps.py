@@ -82,6 +82,34 @@ def test_a_topic_that_is_recreated_under_a_running_worker_stops_it(stack, store,
         until(lambda: False)
 
 
+def test_a_topic_that_is_refilled_between_two_fetches_cannot_cover_its_tracks(stack, store, send):
+    topic, old, new = stack.create_topic(1), events("old", 10), events("new", 25)
+    settings = stack.settings(topic)
+    send(topic, old)
+    with stepped(settings) as worker:
+        wait_until(lambda: caught_up(store, 10), worker.turn)
+        fetcher, partition = worker.consumer._kafka, TopicPartition(topic, 0)
+        fetcher.pause(partition)
+        recreate(stack, topic, 1)
+        send(topic, new)
+        fetcher.resume(partition)
+        with pytest.raises(FreshrankError, match="recreated"):
+            wait_until(worker.confirm_landmarks, worker.turn)
+    resume(store, settings)
+    consume(settings, store, 25)
+    assert stored_tally(store) == tally(old + new)
+
+
+def test_landmarks_move_on_with_the_worker(stack, store, send, monkeypatch):
+    monkeypatch.setattr("freshrank.jobs.worker.SURVEY_SECONDS", 0)
+    topic = stack.create_topic(1)
+    with running(stack.settings(topic)) as until:
+        for count in 5, 10:
+            send(topic, events(count, 5))
+            until(lambda count=count: caught_up(store, count))
+        until(lambda: Standing(store, stack.settings(topic)).landmarks[f"{topic}:0"].offset == 9)
+
+
 def test_a_partition_that_nothing_was_read_from_is_guarded_too(stack, store, send):
     topic = stack.create_topic(1)
     settings = stack.settings(topic)

@@ -6,8 +6,10 @@ from typing import Literal
 
 import msgspec
 
+from freshrank.errors import FreshrankError
 from freshrank.settings import Settings
-from freshrank.sources.landmarks import Extent, Landmark, survey
+from freshrank.sources.kafka import Message
+from freshrank.sources.landmarks import Extent, Landmark, landmark_at, survey
 from freshrank.store import places, shards
 from freshrank.store.store import Store
 
@@ -44,20 +46,49 @@ class Standing:
     def stored(self, partition: str) -> list[int | None]:
         return [shard.get(partition) for shard in self.offsets]
 
-    def first_landmarks(self) -> dict[str, Landmark]:
-        """For the partitions that nothing has been read from."""
-        return {
-            name: extent.start
-            for name, extent in self.extents.items()
-            if name not in self.landmarks and not any(self.stored(name))
-        }
-
     def starts(self) -> dict[str, int]:
         """Where to read each partition from, if there are no gaps."""
         return {
             name: shards.resume_at(self.offsets, name) or extent.first
             for name, extent in self.extents.items()
         }
+
+
+class Lookout:
+    """A worker's landmarks. One replaces another only after a survey has found the old one still there:
+    else a topic that is recreated between two fetches would cover its own tracks.
+    """
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._extents: dict[str, Extent] = {}
+        self._stored: dict[str, Landmark] = {}
+        self.unconfirmed: dict[str, Landmark] = {}
+
+    def survey(self, partitions: set[str]) -> Standing:
+        """Raises if there is a gap."""
+        standing = Standing(self._store, self._settings, partitions)
+        if standing.gaps:
+            raise FreshrankError(explain(standing.gaps))
+        self._extents, self._stored = standing.extents, standing.landmarks
+        unread = {
+            name for name in self._extents.keys() - self._stored.keys() if not any(standing.stored(name))
+        }
+        confirmed = {name: mark for name, mark in self.unconfirmed.items() if name in self._extents}
+        self._save({name: self._extents[name].start for name in unread} | confirmed)
+        self.unconfirmed = {}
+        return standing
+
+    def note(self, polled: Mapping[str, Sequence[Message]]) -> None:
+        """Call before a commit, so that no offset is stored without a message to know its topic by."""
+        seen = {name: landmark_at(messages[-1], self._extents[name]) for name, messages in polled.items()}
+        blank = [name for name in seen if name not in self._stored or not self._stored[name].digest]
+        self._save({name: seen.pop(name) for name in blank})
+        self.unconfirmed |= seen
+
+    def _save(self, landmarks: dict[str, Landmark]) -> None:
+        _mark(self._store, landmarks)
+        self._stored |= landmarks
 
 
 def explain(gaps: Iterable[Gap]) -> str:
@@ -74,11 +105,11 @@ def resume(store: Store, settings: Settings) -> list[Gap]:
         kept = [offset or 0 if gap.cause == "expired" else 0 for offset in standing.stored(gap.partition)]
         places.set_offsets(store, gap.partition, [max(offset, gap.resume_at) for offset in kept])
         if gap.cause == "recreated":
-            mark(store, {gap.partition: standing.extents[gap.partition].start})
+            _mark(store, {gap.partition: standing.extents[gap.partition].start})
     return standing.gaps
 
 
-def mark(store: Store, landmarks: Mapping[str, Landmark]) -> None:
+def _mark(store: Store, landmarks: Mapping[str, Landmark]) -> None:
     places.save_landmarks(store, {name: msgspec.json.encode(mark) for name, mark in landmarks.items()})
 
 

@@ -6,17 +6,17 @@ from threading import Event as Flag
 
 from redis import OutOfMemoryError, RedisError
 
-from freshrank.errors import FreshrankError, Paused, Unreachable
-from freshrank.jobs import gaps, refresh
+from freshrank.errors import Paused, Unreachable
+from freshrank.jobs import refresh
 from freshrank.jobs.batch import Batch, decode
 from freshrank.jobs.brake import Brake
+from freshrank.jobs.gaps import Lookout
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.pace import Pace
 from freshrank.jobs.schedule import Scheduler
 from freshrank.jobs.tally import Tally
 from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer, Message
-from freshrank.sources.landmarks import Extent, landmark_at
 from freshrank.sources.messages import Reader
 from freshrank.store import generations, shards, status
 from freshrank.store.server import refuse_eviction
@@ -25,6 +25,7 @@ from freshrank.store.store import AWAY, Stale, Store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1.0
+SURVEY_SECONDS = 30
 START_SECONDS = 10  # a Redis that takes no connection for this long is taken for a wrong address
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Worker:
         self.in_debt = True
         self.brake = Brake(self.store, settings)
         self.held: set[str] = set()  # partitions whose next messages had to wait
-        self.extents: dict[str, Extent] = {}
+        self.lookout, self.surveying = Lookout(self.store, settings), Pace(SURVEY_SECONDS)
         self.loaded = False
         with self.store.reaching(), suppress(*AWAY, OutOfMemoryError):  # `run` outlasts these
             self.load()
@@ -124,9 +125,7 @@ class Worker:
     def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
         batch = decode(polled, self.offsets, self.reader, self.rules)
         with self.brake.admitting(batch, polled.values()):
-            gaps.mark(
-                self.store, {name: landmark_at(read[-1], self.extents[name]) for name, read in polled.items()}
-            )
+            self.lookout.note(polled)
             model, blobs = ingest(self.replica, batch)
         self.committed(batch)
         self.held -= polled.keys()
@@ -137,15 +136,12 @@ class Worker:
     def seek(self) -> None:
         """Go to where the shards are in each partition, if Kafka still has that place."""
         try:
-            standing = gaps.Standing(self.store, self.settings, self.consumer.assignment())
+            standing = self.lookout.survey(self.consumer.assignment())
         except Unreachable as error:
             log.warning("%s; trying again", error)
             self.consumer.needs_seek = True
             return
-        if standing.gaps:
-            raise FreshrankError(gaps.explain(standing.gaps))
-        self.offsets, self.extents = standing.offsets, standing.extents
-        gaps.mark(self.store, standing.first_landmarks())
+        self.offsets = standing.offsets
         self.advance(starts := standing.starts())  # from now on, what expires unread is missed
         self.consumer.seek(starts)
 
@@ -184,3 +180,8 @@ class Worker:
             self.tally.resume()
         lags = {name: lag for name, (_, lag) in progress.items()}
         self.tally.report(self.store, self.replica.items, lags, self.consumer.silent)
+        self.surveying.run(self.confirm_landmarks)
+
+    def confirm_landmarks(self) -> None:
+        if self.lookout.unconfirmed and not self.consumer.silent:
+            self.consumer.needs_seek = True
