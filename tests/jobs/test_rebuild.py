@@ -10,7 +10,7 @@ from freshrank.jobs import rebuild as rebuilding
 from freshrank.jobs.importer import import_files
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.rebuild import rebuild
-from freshrank.model.rebuild import refit
+from freshrank.model.rebuild import fit
 from freshrank.model.tables import FEATURES, RUNGS
 from freshrank.progress import silent
 from freshrank.store import generations, lease, shards
@@ -119,11 +119,11 @@ def test_one_that_has_lost_its_lease_publishes_nothing(stack, store):
 
 
 def spoil(monkeypatch, damage):
-    def refit_badly(items, *others):
-        refit(items, *others)
+    def fit_badly(items, *others):
+        fit(items, *others)
         damage(items.tables)
 
-    monkeypatch.setattr(rebuilding, "refit", refit_badly)
+    monkeypatch.setattr(rebuilding, "fit", fit_badly)
 
 
 def test_one_that_is_not_finite_is_never_published(stack, store, monkeypatch):
@@ -148,7 +148,10 @@ def test_one_that_is_clearly_worse_than_trending_is_published_only_by_force(stac
     spoil(monkeypatch, shout_down_the_trend)
     with pytest.raises(FreshrankError, match=r"NDCG@10 was .* --force"):
         rebuild(stack.settings())
-    assert generations.current(store).number == 1 and "not published" in generations.last_hold(store, good).reason
+    assert (
+        generations.current(store).number == 1
+        and "not published" in generations.last_hold(store, good).reason
+    )
     assert rebuild(stack.settings(), force=True).quality < 0.5 * good.quality
 
 

@@ -6,7 +6,7 @@ import pytest
 from joblib.externals.loky.backend import context as loky
 from scipy.sparse import csr_array, random_array
 
-from freshrank.model import als
+from freshrank.model import als, crew, matrix
 
 
 def loss(counts, p, q, alpha, l2):
@@ -61,14 +61,14 @@ def test_overshooting_reaches_a_loss_in_fewer_sweeps(counts, start, monkeypatch)
 
 def test_blocks_change_only_the_rounding(counts, start, monkeypatch):
     whole = als.fit_clicks(csr_array(counts), start, 5, 2, 3, 1)
-    monkeypatch.setattr(als, "BLOCK_SIZE", 10)  # less than any row
+    monkeypatch.setattr(matrix, "BLOCK_SIZE", 10)  # less than any row
     np.testing.assert_allclose(
         np.vstack(als.fit_clicks(csr_array(counts), start, 5, 2, 3, 1)), np.vstack(whole), atol=0.01
     )
 
 
 def test_threads_change_nothing(counts, start, monkeypatch):
-    monkeypatch.setattr(als, "BLOCK_SIZE", 100)
+    monkeypatch.setattr(matrix, "BLOCK_SIZE", 100)
     counts[[0, 1, 88, 89]] = 0  # empty rows at both ends, where blocks are cut
     one, three = (als.fit_clicks(csr_array(counts), start, 5, 2, 3, threads) for threads in (1, 3))
     np.testing.assert_array_equal(np.vstack(one), np.vstack(three))
@@ -102,5 +102,5 @@ def test_default_threads_keep_to_the_affinity_and_the_quota(monkeypatch, affinit
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(affinity)), raising=False)
     monkeypatch.setattr(os.path, "exists", lambda path: path in cgroup or exists(path))
     monkeypatch.setattr(loky, "open", lambda path: StringIO(cgroup[path]), raising=False)
-    with als.thread_pool(asked) as pool:
+    with crew.thread_pool(asked) as pool:
         assert pool._max_workers == threads

@@ -1,7 +1,9 @@
 """Commands that look after the stored model and users' data."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +14,7 @@ from freshrank.cli.options import AsJson, with_settings
 from freshrank.errors import FreshrankError
 
 if TYPE_CHECKING:
+    from freshrank.jobs.rebuild import Site
     from freshrank.settings import Settings
 
 app = typer.Typer()
@@ -25,14 +28,28 @@ def rebuild(
     force: Annotated[
         bool, typer.Option("--force", help="Publish even if it ranks worse than trending.")
     ] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            help="Spread the work over a Ray cluster: its head's host:port, or auto.", metavar="ADDRESS"
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit the model again from the stored histories, and refresh every list."""
-    from freshrank.jobs.rebuild import rebuild
+    from freshrank.jobs.rebuild import HERE, rebuild
 
-    with display.progress_bars() as progress:
-        manifest = rebuild(settings, progress, force=force)
+    with nullcontext(HERE) if ray is None else _ray_cluster(ray) as site, display.progress_bars() as progress:
+        manifest = rebuild(settings, progress, force=force, site=site)
     (display.print_json if as_json else display.print_rebuild)(manifest)
+
+
+def _ray_cluster(address: str) -> AbstractContextManager["Site"]:
+    if find_spec("ray") is None:
+        raise FreshrankError("--ray needs the ray extra: run pip install '.[ray]' in freshrank's folder")
+    from freshrank.jobs.on_ray import connected
+
+    return connected(address)
 
 
 @command()

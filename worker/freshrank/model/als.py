@@ -8,23 +8,21 @@ over its own entries e. For clicks, w = α·count and t = 1 + w, and d holds λ 
 YᵀY: both sides are rotated so that this Gramian is diagonal. For ratings, w = 1, t is the rating and d = λ.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from joblib import cpu_count
 from scipy.sparse import csr_array
 
 from freshrank.model.cache_lines import aligned_zeros, prefetch
+from freshrank.model.crew import Crew
 from freshrank.model.jit import Array, add, dot, f32, kernel
+from freshrank.model.matrix import ITEMS, USERS, Matrix
 from freshrank.model.tables import floats, record
 
 CG_STEPS = 2  # from the last sweep's solution, more gain less than another sweep would
 OVERSHOOT = 1.5  # over-relaxation: any stride under 2 lowers the loss, and this one saves many sweeps
-BLOCK_SIZE = 2**16  # entries. It does not depend on the threads, so neither does the result
-ROW_COST = 16  # in entries
+TURNED_AT_ONCE = 4096  # rows
 LOOK_AHEAD = np.uint64(12)  # entries
 
 
@@ -40,39 +38,28 @@ class Basis(NamedTuple):
         return cls(rotation.astype(f32), np.maximum(eigenvalues, 0) + l2)
 
 
-class Side(NamedTuple):
-    """Users or items, cut into blocks of about equal work."""
-
-    factors: Array
-    blocks: list[Array]  # views of `factors`
-    entries: list[csr_array]  # each block's rows of the matrix
-
-    @classmethod
-    def of(cls, factors: Array, matrix: csr_array) -> "Side":
-        work = matrix.indptr + ROW_COST * np.arange(len(factors) + 1)
-        cuts = np.unique([*np.searchsorted(work, range(0, work[-1], BLOCK_SIZE)), len(factors)])
-        spans = [slice(*span) for span in pairwise(cuts)]
-        return cls(factors, [factors[span] for span in spans], [matrix[span] for span in spans])
-
-
 def fit_clicks(
     counts: csr_array, q: Array, alpha: float, l2: float, sweeps: int, threads: int | None
 ) -> tuple[Array, Array]:
-    """P and Q that minimise Σ (1 + α·count) (1[count > 0] − p·q)² + λ (‖P‖² + ‖Q‖²), starting from `q`."""
-    by_user = csr_array(((alpha * counts.data).astype(f32), counts.indices, counts.indptr), counts.shape)
-    users, items = (aligned_zeros(size, q.shape[1]) for size in counts.shape)
+    """`alternate`, with w = α·count, for a matrix that is all in this process."""
+    weights = csr_array(((alpha * counts.data).astype(f32), counts.indices, counts.indptr), counts.shape)
+    with Crew(threads) as crew:
+        return alternate(Matrix(crew, lambda part: weights), q, l2, sweeps)
+
+
+def alternate(weights: Matrix, q: Array, l2: float, sweeps: int) -> tuple[Array, Array]:
+    """P and Q that minimise Σ (1 + w) (1[w > 0] − p·q)² + λ (‖P‖² + ‖Q‖²), starting from `q`."""
+    users, items = (aligned_zeros(size, q.shape[1]) for size in weights.shape)
     items[:] = q
-    solved, fixed = Side.of(users, by_user), Side.of(items, by_user.T.tocsr())
     gramian, turned = items.T @ items, np.eye(q.shape[1], dtype=f32)
-    with thread_pool(threads) as pool:
-        for stride in strides(sweeps):
-            basis = Basis.of(gramian, l2)
-            turned = turned @ basis.rotation
-            list(pool.map(partial(turn, rotation=basis.rotation), fixed.blocks))
-            improve = partial(half_sweep, y=fixed.factors, basis=basis, stride=stride)
-            gramian = sum(pool.map(improve, solved.blocks, solved.entries), np.zeros(gramian.shape))
-            solved, fixed = fixed, solved
-        list(pool.map(partial(turn, rotation=turned.T), solved.blocks + fixed.blocks))
+    halves = [(USERS, users, items), (ITEMS, items, users)] * sweeps
+    for (side, solved, fixed), stride in zip(halves, strides(sweeps), strict=True):
+        basis = Basis.of(gramian, l2)
+        turned = turned @ basis.rotation
+        turn_all(weights.crew, fixed, basis.rotation)
+        gramian = weights.update(side, solved, half_sweep, y=fixed, basis=basis, stride=stride)
+    for factors in users, items:
+        turn_all(weights.crew, factors, turned.T)
     return users, items
 
 
@@ -92,9 +79,9 @@ def turn(x: Array, rotation: Array) -> None:
     x[:] = x @ rotation
 
 
-def thread_pool(threads: int | None) -> ThreadPoolExecutor:
-    """By default, a thread for each CPU that the process's affinity and its cgroup's quota allow."""
-    return ThreadPoolExecutor(threads or cpu_count())
+def turn_all(crew: Crew, x: Array, rotation: Array) -> None:
+    blocks = np.split(x, range(TURNED_AT_ONCE, len(x), TURNED_AT_ONCE))
+    list(crew.pool.map(partial(turn, rotation=rotation), blocks))
 
 
 def solve(
@@ -105,6 +92,7 @@ def solve(
     scratch[0] = diagonal
     row = record(v=floats(x.shape[1]))  # so that k is known when the kernel compiles
     x, y, scratch = (table.view(row)[:, 0] for table in (x, y, scratch))
+    y.flags.writeable = False  # as it is when it comes from another process, so one compilation serves
     # Unsigned, or each use would first test for an index that counts from the end.
     starts, columns = weights.indptr.astype(np.uint64), weights.indices.astype(np.uint32)
     solve_rows(x, y, starts, columns, weights.data, targets, stride, scratch)

@@ -1,12 +1,16 @@
 """Whether new item tables may be served. They are tried on the newest events, which the fit has not seen."""
 
 from dataclasses import dataclass
+from itertools import chain
 from math import sqrt
 
 import numpy as np
 
+from freshrank.model.crew import Crew, Part
+from freshrank.model.items import Items
 from freshrank.model.jit import Array
 from freshrank.model.model import Model
+from freshrank.model.window import Window
 
 HELD_OUT_SHARE = 0.02
 FEWEST_HELD_OUT, MOST_HELD_OUT = 100, 5_000
@@ -39,22 +43,33 @@ class Verdict:
         return None
 
 
-def rehearse(model: Model) -> None:
+def rehearse(items: Items, crew: Crew) -> None:
     """After an import θ knows nothing. Let it watch a model of its own learn the newest events online."""
-    shared, users = model.items.tables.shared, model.users
-    if shared["samples"].sum() < FEWEST_SAMPLES:
-        owners, places = (column[-REHEARSED:] for column in users.in_time_order())
-        understudy = Model.over(model.items)
-        understudy.absorb(understudy.users.add(map(str, owners.tolist())), users.entries.take(places))
+    if items.tables.shared["samples"].sum() < FEWEST_SAMPLES:
+        window, understudy = Window.of(crew, REHEARSED), Model.over(items)
+        understudy.users.add(map(str, range(len(window.lengths))))
+        understudy.absorb(window.owners.astype(np.int64), window.entries.take(window.places))
 
 
-def hold_out(model: Model) -> tuple[Array, Array]:
-    """Take the newest events out of the histories, as (owners, entries)."""
-    times = model.users.entries["ts"]
-    count = min(int(HELD_OUT_SHARE * len(times)), MOST_HELD_OUT)
-    return model.take_after(
-        np.partition(times, -count - 1)[-count - 1] if count >= FEWEST_HELD_OUT else np.inf
-    )
+def hold_out(crew: Crew) -> tuple[float, list[str]]:
+    """Hide the newest events from the fit. Returns the time that they are later than, and whose they are."""
+    count = min(int(HELD_OUT_SHARE * sum(crew.each(Part.count_events))), MOST_HELD_OUT)
+    if count < FEWEST_HELD_OUT:
+        return np.inf, []
+    ts = np.sort(np.concatenate(crew.each(_newest_times, count=count + 1)))[-count - 1]
+    return ts, list(chain(*crew.each(_hide_after, ts=ts)))
+
+
+def _newest_times(part: Part, count: int) -> Array:
+    return np.concatenate(part.map(lambda users: np.sort(users.entries["ts"])[-count:].copy()))
+
+
+def _hide_after(part: Part, ts: float) -> list[str]:
+    owners = []
+    for users in part.groups.values():
+        names, (rows, _) = list(users.row_of), Model.over(part.items, users).take_after(ts)
+        owners += [names[row] for row in np.unique(rows)]
+    return owners
 
 
 def judge(model: Model, owners: Array, entries: Array) -> Verdict:

@@ -4,11 +4,13 @@ from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import lsqr
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from freshrank.model import als, ratings
+from freshrank.model.crew import Crew, Part, events_in
 from freshrank.model.items import Items
 from freshrank.model.jit import Array, f32
+from freshrank.model.matrix import ITEMS, USERS, Matrix
 from freshrank.model.tables import RATING_ROW
 from freshrank.model.users import Users
 
@@ -22,70 +24,108 @@ ALS_L2 = 12.0
 Y_L2 = 0.3
 
 
-def fit_ratings(items: Items, users: Users, owners: Array, places: Array, threads: int | None) -> None:
-    """`owners` and `places` cover all events."""
-    rated = users.entries["rated"][places]
-    if not rated.any():
+def fit_ratings(items: Items, crew: Crew) -> None:
+    totals, counts, met = (np.sum(column, axis=0) for column in zip(*crew.each(tally), strict=True))
+    if not counts.any():
         return
-    t, entries = items.tables, users.entries[places[rated]]
-    t.shared["ratings"] = len(entries)
-    t.shared["mean_rating"] = entries["rating"].mean(dtype=float)
-    t.rated["ratings"] = np.bincount(entries["item"], minlength=len(t.rated))
-    t.wear[RATING_ROW, users.entries["item"][places]] = 1
+    t = items.tables
+    t.shared["ratings"], t.shared["mean_rating"] = counts.sum(), totals / counts.sum()
+    t.rated["ratings"][: len(items)] = counts
+    t.wear[RATING_ROW, : len(items)] = met > 0
     if items.settings.rating_solver == "sgd":
-        by_sgd(items, users, np.unique(owners[rated]), places[rated])
+        by_sgd(items, crew)
         return
-    shape = len(users), len(items)
-    p = by_als(items, owners[rated], entries, shape, threads)
+    p = by_als(items, crew)
     if t.work[0]["implicit"]:
-        first = users.entries["first"][places]
-        explain(items, p, owners[first], users.entries["item"][places[first]], np.unique(owners[rated]))
+        explain(items, crew, p)
 
 
-def by_sgd(items: Items, users: Users, raters: Array, places: Array) -> None:
+def tally(part: Part) -> tuple[float, Array, Array]:
+    """The sum of all ratings; and for each item their number, and whether anybody has met it."""
+    total, counts, met = 0.0, np.zeros(part.item_count, np.int64), np.zeros(part.item_count, bool)
+    for users in part.groups.values():
+        _, entries = events_in(users)
+        rated = entries.compress(entries["rated"])
+        total += rated["rating"].sum(dtype=float)
+        np.add.at(counts, rated["item"], 1)
+        met[entries["item"]] = True
+    return total, counts, met
+
+
+def by_sgd(items: Items, crew: Crew) -> None:
     """Find the best number of epochs on ratings held out, then run that many on all."""
-    t, random = items.tables, np.random.default_rng(0)
-    seeded = t.rated.copy()
-    held_out = np.zeros(len(users.entries), bool)
+    t, rated = items.tables, items.tables.rated[: len(items)]
+    seeded = rated.copy()
 
-    def start_again() -> None:
-        t.rated[:] = seeded
-        users.rows["rating_p"] = users.rows["rating_b"] = 0
+    def start_again(held_out: float) -> None:
+        rated[:] = seeded
+        crew.each(start_epochs, range(crew.size), mean=t.shared[0]["mean_rating"], held_out=held_out)
 
     def epoch() -> float:
-        return ratings.epoch(t, users.rows, users.entries, random.permutation(raters), held_out)
+        """The item table goes from part to part."""
+        squares = 0.0
+        for number in range(crew.size):
+            rated[:], more = crew.one(number, run_epoch, rated)
+            squares += more
+        return squares
 
     epochs = USUAL_EPOCHS
-    if HELD_OUT * len(places) >= FEWEST_HELD_OUT:
-        held_out[places] = random.random(len(places)) < HELD_OUT
-        start_again()
+    if HELD_OUT * t.shared[0]["ratings"] >= FEWEST_HELD_OUT:
+        start_again(HELD_OUT)
         # Factors start near a saddle, where the error stalls before it falls.
         errors = [epoch() for _ in range(USUAL_EPOCHS)]
         while len(errors) < min(MOST_EPOCHS, (epochs := int(np.argmin(errors)) + 1) + PATIENCE):
             errors.append(epoch())
-        held_out[:] = False
-    start_again()
+    start_again(0)
     for _ in range(epochs):
         epoch()
 
 
-def by_als(items: Items, owners: Array, entries: Array, shape: tuple[int, int], threads: int | None) -> Array:
+def start_epochs(part: Part, seed: int, mean: float, held_out: float) -> None:
+    part.items.tables.shared["mean_rating"] = mean
+    random, lessons = np.random.default_rng(seed), []
+    for users in part.groups.values():
+        users.rows["rating_p"] = users.rows["rating_b"] = 0
+        owners, places = users.places(np.arange(len(users)))
+        rated, hidden = users.entries["rated"][places], np.zeros(len(users.entries), bool)
+        hidden[places[rated]] = random.random(rated.sum()) < held_out
+        if rated.any():
+            lessons.append((users, np.unique(owners[rated]), hidden))
+    part.kept["epochs"] = random, lessons
+
+
+def run_epoch(part: Part, rated: Array) -> tuple[Array, float]:
+    t, (random, lessons) = (
+        part.items.tables._replace(rated=np.require(rated, requirements="W")),
+        part.kept["epochs"],
+    )
+    return t.rated, sum(
+        ratings.epoch(t, users.rows, users.entries, random.permutation(raters), hidden)
+        for users, raters, hidden in lessons
+    )
+
+
+def by_als(items: Items, crew: Crew) -> Array:
     """Fit b and q; return the users' factors. Each side is its factors and then its bias."""
     t, k = items.tables, items.settings.rating_factors
     switches = np.array([t.work[0]["interactions"]] * k + [t.work[0]["biases"]], f32)
-    deviations = ((entries["rating"] - t.shared[0]["mean_rating"]) / t.work[0]["unit"]).astype(f32)
-    by_user = csr_array((deviations, (owners, entries["item"])), shape=shape)
+    observed = Matrix.of_groups(crew, deviations_of, mean=t.shared[0]["mean_rating"], unit=t.work[0]["unit"])
     rows = t.rated[: len(items)]
-    p, q = np.zeros((shape[0], k + 1), f32), np.column_stack([rows["q"], rows["b"]]) * switches
-    by_users, by_items = als.Side.of(p, by_user), als.Side.of(q, by_user.T.tocsr())
-    sides = (by_users, q, ratings.USER_PRIOR), (by_items, p, ratings.ITEM_PRIOR)
-    with als.thread_pool(threads) as pool:
-        for solved, fixed, bias_l2 in sides * ALS_SWEEPS:
-            against = np.column_stack([fixed[:, :k], np.ones(len(fixed), f32)]) * switches
-            improve = partial(regress, y=against, biases=fixed[:, k], l2=np.array([ALS_L2] * k + [bias_l2]))
-            list(pool.map(improve, solved.blocks, solved.entries))
+    p, q = np.zeros((observed.shape[0], k + 1), f32), np.column_stack([rows["q"], rows["b"]]) * switches
+    halves = (USERS, p, q, ratings.USER_PRIOR), (ITEMS, q, p, ratings.ITEM_PRIOR)
+    for side, solved, fixed, bias_l2 in halves * ALS_SWEEPS:
+        against = np.column_stack([fixed[:, :k], np.ones(len(fixed), f32)]) * switches
+        l2 = np.array([ALS_L2] * k + [bias_l2])
+        observed.update(side, solved, regress, y=against, biases=fixed[:, k], l2=l2)
     rows["q"], rows["b"] = q[:, :k], q[:, k]
     return p[:, :k]
+
+
+def deviations_of(users: Users, shape: tuple[int, int], mean: float, unit: float) -> csr_array:
+    owners, entries = events_in(users)
+    rated = entries["rated"]
+    deviations = ((entries["rating"][rated] - mean) / unit).astype(f32)
+    return csr_array((deviations, (owners[rated], entries["item"][rated])), shape)
 
 
 def regress(x: Array, observed: csr_array, y: Array, biases: Array, l2: Array) -> None:
@@ -94,9 +134,29 @@ def regress(x: Array, observed: csr_array, y: Array, biases: Array, l2: Array) -
     als.solve(x, y, ones, observed.data - biases[observed.indices], l2)
 
 
-def explain(items: Items, p: Array, owners: Array, met: Array, raters: Array) -> None:
+def explain(items: Items, crew: Crew, p: Array) -> None:
     """Fit the y_j so that z_u predicts what it can of the raters' factors; folding leaves p_u the rest."""
-    weights = np.bincount(owners)[owners] ** -0.5
-    n = csr_array((weights, (owners, met)), shape=(len(p), len(items)))[raters]
-    for f, column in enumerate(p[raters].T):
-        items.tables.rated["y"][: len(items), f] = lsqr(n, column, damp=Y_L2**0.5, iter_lim=10)[0]
+    n = Matrix.of_groups(crew, met_by_raters)
+
+    def times(side: str, size: int, vector: Array) -> Array:
+        product = np.zeros(size)
+        n.update(side, product, multiply, vector=vector)
+        return product
+
+    operator = LinearOperator(
+        n.shape, partial(times, USERS, len(p)), partial(times, ITEMS, len(items)), dtype=float
+    )
+    for f, column in enumerate(p.T):
+        items.tables.rated["y"][: len(items), f] = lsqr(operator, column, damp=Y_L2**0.5, iter_lim=10)[0]
+
+
+def met_by_raters(users: Users, shape: tuple[int, int]) -> csr_array:
+    """The weights of z_u = |N(u)|^-½ Σ y_j."""
+    owners, entries = events_in(users)
+    counted = entries["first"] & np.isin(owners, owners[entries["rated"]])
+    owners = owners[counted]
+    return csr_array((np.bincount(owners)[owners] ** -0.5, (owners, entries["item"][counted])), shape)
+
+
+def multiply(product: Array, rows: csr_array, vector: Array) -> None:
+    product[:] = rows @ vector

@@ -5,49 +5,86 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from freshrank.model import als, online
+from freshrank.model.crew import Crew, Part, events_in
 from freshrank.model.items import Items
 from freshrank.model.jit import Array, f32
+from freshrank.model.matrix import Matrix
 from freshrank.model.rating_fit import fit_ratings
 from freshrank.model.tables import FACTOR_ROW
 from freshrank.model.users import Users
+from freshrank.model.window import Window
 
+# The trend and the neighbours are counted over the newest events: this many, or more in a large catalogue.
+COUNTED_EVENTS = 5_000_000
+COUNTED_PER_ITEM = 20
 RECENT_POSITIVES = 2_000_000  # what the passes after ALS cover
 FACTOR_LENGTH = 2.0
 
 
 def refit(items: Items, users: Users, threads: int | None) -> None:
-    items.forget_learning()
-    owners, places = users.in_time_order()
-    items.tables.shared["now"] = users.entries["ts"][places[-1]] if len(places) else 0
-    positive = users.entries["weight"][places] > 0
-    with threadpool_limits(1):  # BLAS's idle threads spin, and would take the cores from the solver's
-        if positive.any():
-            fit_preference(items, users, owners[positive], places[positive], threads)
-        fit_ratings(items, users, owners, places, threads)
-    items.changed(np.flatnonzero(items.tables.wear[FACTOR_ROW]))
+    """For histories that are all in this process."""
+    with Crew(threads) as crew:
+        crew.each(lambda part: part.groups.update({0: users}))
+        crew.equip(items)
+        fit(items, crew)
     users.rows["folded"] = False
 
 
-def fit_preference(items: Items, users: Users, owners: Array, places: Array, threads: int | None) -> None:
-    t, settings = items.tables, items.settings
-    online.replay(t, users.rows, users.entries, owners, places, True, 0)
+def fit(items: Items, crew: Crew) -> None:
+    items.forget_learning()
+    t, window = items.tables, Window.of(crew, max(COUNTED_EVENTS, COUNTED_PER_ITEM * len(items)))
+    t.shared["now"] = window.entries["ts"][window.places[-1]] if len(window.places) else 0
+    window, users = window.positives(), window.users(items.shapes.user)
+    with threadpool_limits(1):  # BLAS's idle threads spin, and would take the cores from the solver's
+        # Each pair of steps writes different tables.
+        counted = crew.meanwhile(
+            online.replay, t, users, window.entries, window.owners, window.places, True, 0
+        )
+        fit_factors(items, crew)
+        counted.result()
+        polished = crew.meanwhile(polish, items, users, window)
+        fit_ratings(items, crew)
+        polished.result()
+    items.changed(np.flatnonzero(t.wear[FACTOR_ROW]))
 
+
+def fit_factors(items: Items, crew: Crew) -> None:
+    total, positives = np.sum(crew.each(weigh), axis=0)
+    if not positives:
+        return
+    settings, factors = items.settings, items.tables.factors[: len(items)]
     # Against the mean weight, so that α means the same for a log of purchases as for one of clicks.
-    weights, columns = users.entries["weight"][places], users.entries["item"][places]
-    counts = csr_array((weights / weights.mean(), (owners, columns)), shape=(len(users), len(items)))
-    factors = t.factors[: len(items)]
-    _, q = als.fit_clicks(
-        counts, factors["q"], settings.als_alpha, settings.als_l2, settings.als_sweeps, threads
-    )
-    liked = np.bincount(columns, minlength=len(items)) > 0
+    weights = Matrix.of_groups(crew, weights_of, scale=settings.als_alpha * positives / total)
+    q = als.alternate(weights, factors["q"], settings.als_l2, settings.als_sweeps)[1]
+    weights.drop()
+    liked = weights.item_sizes > 0
     factors["q"][liked] = factors["y"][liked] = for_softmax(q[liked])
-    t.wear[FACTOR_ROW, : len(items)] = liked
+    items.tables.wear[FACTOR_ROW, : len(items)] = liked
 
-    recent = slice(-RECENT_POSITIVES, None)
-    for number in range(settings.rebuild_passes):
-        users.rows["p"] = 0
+
+def weigh(part: Part) -> Array:
+    """The sum of the positives' weights, and their number."""
+
+    def of(users: Users) -> tuple[float, int]:
+        weights = events_in(users)[1]["weight"]
+        return weights.sum(dtype=float), int(np.count_nonzero(weights))
+
+    return np.sum(part.map(of), axis=0)
+
+
+def weights_of(users: Users, shape: tuple[int, int], scale: float) -> csr_array:
+    owners, entries = events_in(users)
+    positive = entries["weight"] > 0
+    pairs = owners[positive].astype(np.int32), entries["item"][positive]
+    return csr_array((entries["weight"][positive] * f32(scale), pairs), shape)
+
+
+def polish(items: Items, users: Array, window: Window) -> None:
+    t, owners, places = items.tables, window.owners[-RECENT_POSITIVES:], window.places[-RECENT_POSITIVES:]
+    for number in range(items.settings.rebuild_passes):
+        users["p"] = 0
         t.trend["clock"] = 0  # negatives are drawn from what was recent at the time
-        online.replay(t, users.rows, users.entries, owners[recent], places[recent], False, number << 40)
+        online.replay(t, users, window.entries, owners, places, False, number << 40)
 
 
 def for_softmax(q: Array) -> Array:
