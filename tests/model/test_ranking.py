@@ -5,7 +5,20 @@ import pytest
 
 from freshrank import Event, Model
 from freshrank.model import blend, neighbours
-from freshrank.model.tables import BROWSING, HALF_LIVES, NEIGHBOURS, RETURNING, SHORTLIST, STRANGER
+from freshrank.model.lookups import rank
+from freshrank.model.ranking import QUICK
+from freshrank.model.tables import (
+    BARRED,
+    BROWSING,
+    HALF_LIVES,
+    LEADERS,
+    NEIGHBOURS,
+    RETURNING,
+    SHORTLIST,
+    STRANGER,
+)
+from freshrank.model.trend import LARGE_CATALOGUE
+from harness import items
 
 
 def features(model, liked):
@@ -117,3 +130,50 @@ def test_by_rating_one_five_star_vote_does_not_top_the_list():
         order = [result.item for result in model.recommend("stranger")]
         assert order[0] == "good" and order[-1] == "poor"
         model.rebuild()
+
+
+@pytest.fixture(scope="module")
+def large():
+    """A catalogue too large for a quick search to cover, with factors that outweigh the trend."""
+    random, model = np.random.default_rng(0), Model(factors=20)
+    taken = random.permutation([*range(LARGE_CATALOGUE + 1000), *random.zipf(1.2, 30_000) % 20_000])
+    model.learn(Event(n // 5, item, ts=n) for n, item in enumerate(taken.tolist()))
+    model.learn(Event("ann", item, ts=len(taken)) for item in model.items.names[:3])
+    model.items.tables.shared["theta"] = [0.1, -0.1, 0.2, 0.3, 0.1, 1, 2, 1, 0.2]
+    model.items.changed()
+    return model
+
+
+def scores_of(model):
+    scores = features(model, model.items.names[2::-1]) @ model.items.tables.shared[0]["theta"][BROWSING]
+    scores[:3] = -np.inf
+    return scores
+
+
+def test_sketches_keep_a_large_search_exact_while_the_factors_move(large):
+    t = large.items.tables
+    for _ in range(3):
+        best = np.argsort(-scores_of(large))[:50]
+        assert items(large.recommend("ann", 50)) == [large.items.names[row] for row in best]
+        both = t.factors["q"][: len(large.items)] + t.factors["y"][: len(large.items)]
+        nearest = np.argsort(-both @ both[0] / np.linalg.norm(both, axis=1))[1:11]
+        assert items(large.similar(large.items.names[0])) == [large.items.names[row] for row in nearest]
+        t.shared["passed"] = -(10**6)
+        large.learn(
+            Event(f"u{n // 3}-{best[0]}", large.items.names[n * 7 % 300], ts=t.shared[0]["now"])
+            for n in range(900)
+        )
+
+
+def test_a_quick_search_covers_neighbours_and_leaders_and_still_fills_the_list(large):
+    t, ann = large.items.tables, large.users.find(["ann"])
+    [quick], _, _ = rank(large.items, large.users, ann, 20, t.flags, QUICK)
+    leaders = t.leaders[BROWSING, : t.work[0]["leader_count"][BROWSING]]
+    bias = t.bias[BROWSING, : len(large.items)]
+    assert LEADERS / 2 < len(leaders) <= LEADERS and bias[leaders].min() >= np.delete(bias, leaders).max()
+    covered = np.setdiff1d([*leaders, *t.neighbours["items"][:3].ravel()], [-1])
+    assert quick.tolist() == covered[np.argsort(-scores_of(large)[covered])[:20]].tolist()
+
+    flags = t.flags.copy()
+    flags[covered] = BARRED
+    assert rank(large.items, large.users, ann, 20, flags, QUICK)[0].min() >= 0

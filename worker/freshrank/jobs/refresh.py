@@ -7,6 +7,7 @@ import numpy as np
 from freshrank.model.jit import Array
 from freshrank.model.lookups import rank
 from freshrank.model.model import Model
+from freshrank.model.ranking import QUICK
 from freshrank.progress import Progress
 from freshrank.store import erasure, generations, lists, records, shards
 from freshrank.store.replica import Replica
@@ -63,5 +64,5 @@ def _refresh(replica: Replica, blobs: Mapping[str, bytes], length: int) -> None:
 
 def _ranked(model: Model, rows: Array, length: int) -> list[list[str]]:
     names = model.items.names
-    ranked, _, _ = rank(model.items, model.users, rows, length, model.items.tables.flags)
+    ranked, _, _ = rank(model.items, model.users, rows, length, model.items.tables.flags, QUICK)
     return [[names[item] for item in items if item >= 0] for items in ranked.tolist()]

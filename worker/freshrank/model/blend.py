@@ -5,20 +5,21 @@ shortlist, θ takes one Newton step on the softmax over that shortlist. So θ is
 the list, and only on events that the factors have not seen.
 """
 
-from math import exp, log2
+from math import exp, inf, log2
 
 from freshrank.model import neighbours
 from freshrank.model.history import is_low
 from freshrank.model.jit import Array, Record, clear, dot, inner
-from freshrank.model.ranking import shortlist, situation_of
-from freshrank.model.tables import FEATURES, FOLLOWS, OWN, RUNGS, STRANGER, Tables
+from freshrank.model.ranking import SAMPLE, sample_tolerance, shortlist, situation_of
+from freshrank.model.tables import BLOCK, FEATURES, FOLLOWS, OWN, RUNGS, STRANGER, Tables
 from freshrank.model.trend import log_count, update_bias
 
 FIRST_THETA = (0.0, 0.1, 0.4, 0.4, 0.1, 0.7, 0.7, 0.2, 0.3)
 STIFFNESS = 5.0  # added to the Hessian's diagonal: holds the first steps back
 MEMORY = 0.9998  # of the Hessian, from one sample to the next
-THINNING = 700  # each time this many samples are taken, one more event passes between two
+THINNING = 50  # each time this many samples are taken, one more event passes between two
 LONGEST_PAUSE = 500
+USUAL_ITEMS = 10_000  # with more, a sample costs more, and they are rarer
 LOOK_AHEAD = 5000  # events, for the rest of a basket
 JUDGED = 10
 FEWEST_EVENTS = 200  # before these, the counts are noise
@@ -29,7 +30,10 @@ def maybe_tune(t: Tables, user: Record, history: Array, owners: Array, events: A
     """Sample the first of `events`, perhaps: each sample costs a ranking, so they thin out as θ settles."""
     shared, situation = t.shared[0], situation_of(t, history)
     shared.passed[situation] += t.trend[0].clock >= FEWEST_EVENTS
-    if shared.passed[situation] > min(shared.samples[situation] // THINNING, LONGEST_PAUSE):
+    cost = max(1, t.work[0].items / USUAL_ITEMS)
+    if shared.passed[situation] > max(
+        0, min(shared.samples[situation] // THINNING * cost, LONGEST_PAUSE * cost**0.5)
+    ):
         tune(t, user, history, owners, events)
         shared.passed[situation] = 0
         shared.samples[situation] += 1
@@ -38,14 +42,13 @@ def maybe_tune(t: Tables, user: Record, history: Array, owners: Array, events: A
 @inner
 def tune(t: Tables, user: Record, history: Array, owners: Array, events: Array) -> None:
     work = t.work[0]
-    # Counted items only: a batch's new items have rows already, but nobody could have listed them.
-    size = shortlist(t, user, history, t.flags, work.shortlist, work.scores, True)
+    size = shortlist(t, user, history, t.flags, work.shortlist, work.scores, SAMPLE)
     judge(t, history, size, events[0].item)
     if find_hits(t, size, owners, events):
         for place in range(size):
             list_features(t, work.shortlist[place], work.features[place])
         newton_step(t, size)
-        work.bias_clock[work.situation] = -1
+        work.bias_exact[work.situation] = False
     neighbours.disperse(t)
 
 
@@ -53,13 +56,16 @@ def tune(t: Tables, user: Record, history: Array, owners: Array, events: Array) 
 def judge(t: Tables, history: Array, size: int, item: int) -> None:
     """Add to `work.quality` the NDCG@10 that the shortlist has for this item, and that trending has."""
     work = t.work[0]
-    update_bias(t, STRANGER)
+    update_bias(t, STRANGER, sample_tolerance(t))
     bias = t.bias[STRANGER]
     trending_place = 0
-    for other in range(work.items):
-        trending_place += bias[other] > bias[item]
     for entry in history:
         trending_place -= entry.first and bias[entry.item] > bias[item]
+    for start in range(0, work.items, BLOCK):
+        for other in bias[start : min(start + BLOCK, work.items)]:
+            trending_place += other > bias[item]
+        if trending_place >= JUDGED:
+            break
 
     stands_for = t.shared[0].passed[work.situation]
     work.quality[0] += stands_for
@@ -104,7 +110,10 @@ def newton_step(t: Tables, size: int) -> None:
     x, chances, system = work.features, work.scores, work.system
     theta, hessian = t.shared[0].theta[work.situation], t.shared[0].hessian[work.situation]
 
-    best, total = chances[0], 0.0
+    best, total = -inf, 0.0
+    for place in range(size):
+        chances[place] = dot(theta, x[place])
+        best = max(best, chances[place])
     for place in range(size):
         chances[place] = exp(chances[place] - best)
         total += chances[place]

@@ -10,19 +10,22 @@ from numba.extending import intrinsic
 from freshrank.model.jit import Array, f32, inner
 
 LINE = 64  # bytes
-FLOATS_IN_LINE = LINE // 4
+
+
+def aligned_records(count: int, shape: np.dtype[Any]) -> Array:
+    """Zeros. numpy aligns to 16 bytes, which would make every wide load straddle two lines."""
+    spare = np.zeros(count * shape.itemsize + LINE, np.uint8)
+    return spare[-spare.ctypes.data % LINE :][: count * shape.itemsize].view(shape)
 
 
 def aligned_zeros(rows: int, columns: int) -> Array:
-    """numpy aligns to 16 bytes, which would make every wide load straddle two lines."""
-    spare = np.zeros(rows * columns + FLOATS_IN_LINE, f32)
-    return spare[-spare.ctypes.data % LINE // 4 :][: rows * columns].reshape(rows, columns)
+    return aligned_records(rows * columns, np.dtype(f32)).reshape(rows, columns)
 
 
 @inner
 def prefetch(vector: Array) -> None:
-    for f in range(0, len(vector), FLOATS_IN_LINE):
-        _prefetch_line(vector.ctypes.data + 4 * f)
+    for offset in range(0, len(vector) * vector.itemsize, LINE):
+        _prefetch_line(vector.ctypes.data + offset)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

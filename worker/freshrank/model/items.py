@@ -7,9 +7,12 @@ import numpy as np
 
 from freshrank.events import key_of, type_key
 from freshrank.model.blend import FIRST_THETA
+from freshrank.model.cache_lines import aligned_records
 from freshrank.model.catalogue import Catalogue
-from freshrank.model.jit import Array, dot, draw, f32, inner, kernel
+from freshrank.model.jit import Array, draw, f32, inner, kernel
+from freshrank.model.sketches import OUTDATED
 from freshrank.model.tables import (
+    LEADERS,
     NEIGHBOURHOOD,
     RECENT,
     RETIRED,
@@ -17,9 +20,11 @@ from freshrank.model.tables import (
     SHARED,
     SITUATIONS,
     TREND,
+    WORD,
     Tables,
     shapes,
 )
+from freshrank.model.trend import NEVER
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
 
@@ -66,13 +71,21 @@ class Items:
             keys = [key_of(name) for name in new]
             rows = range(len(self), len(self) + len(new))
             if rows.stop > len(self.keys):
-                self._grow(rows.stop * 3 // 2)
+                self._grow(rows.stop * 3 // 2 // WORD * WORD)
             self.keys[rows.start : rows.stop] = keys
             self.tables.flags[rows.start : rows.stop] = flags
             seed(self.tables, self.keys, rows.start, rows.stop)
             self.names += new
             self.row_of.update(zip(new, rows, strict=True))
             self.row_of_key.update(zip(keys, rows, strict=True))
+
+    def rows(self, names: Sequence[str]) -> list[int]:
+        """The row of each name, new or not."""
+        try:
+            return list(map(self.row_of.__getitem__, names))
+        except KeyError:
+            self.add(names)
+            return self.rows(names)
 
     def add_type(self, name: str) -> int:
         """The row of an event type. One that is stored but no longer has a weight counts as seen only."""
@@ -111,14 +124,15 @@ class Items:
 
     def changed(self, rows: Array | slice = slice(0)) -> None:
         """Refresh what is cached, after the counts, θ or these rows' factors were set from outside."""
-        self.tables.norms[rows] = np.linalg.norm(self.tables.factors["q"][rows], axis=1)
+        self.tables.norms[rows], self.tables.likeness_known[rows] = OUTDATED, False
         self.tables.flags[rows] &= ~np.uint8(RETIRED)
-        self.tables.work["bias_clock"] = -1
+        self.tables.work["bias_clock"] = NEVER
 
     def _grow(self, capacity: int) -> None:
         old, self.tables = self.tables, self._blank(capacity)
         for before, after in zip(old, self.tables, strict=True):
-            after[..., : before.shape[-1]] = before
+            # As bytes: numpy copies records field by field, several times slower.
+            after[..., : before.shape[-1]].view(np.uint8)[:] = before.view(np.uint8)
         self.keys = np.resize(self.keys, capacity)
 
     def _blank(self, capacity: int) -> Tables:
@@ -133,14 +147,19 @@ class Items:
             shared=np.zeros(1, SHARED),
             flags=np.zeros(capacity, np.uint8),
             wear=np.zeros((3, capacity), f32),
-            norms=np.zeros(capacity, f32),
+            norms=np.full(capacity, OUTDATED),
+            sketches=aligned_records(capacity, self.shapes.sketch),
+            likeness_known=np.zeros(capacity, bool),
+            likenesses=aligned_records(capacity, self.shapes.sketch),
             bias=np.zeros((SITUATIONS, capacity), f32),
+            leaders=np.zeros((SITUATIONS, LEADERS), np.uint32),
             follows=np.zeros(capacity, f32),
             marks=np.zeros(capacity, np.uint8),
             type_weights=np.array([settings.type_weights.get(name, 0) for name in self.type_rows], f32),
             work=np.zeros(1, self.shapes.work),
         )
         t.trend["scale"] = 1
+        t.work["bias_clock"] = NEVER
         t.shared["theta"] = FIRST_THETA
         t.shared["mean_rating"] = sum(settings.rating_scale) / 2
         work = t.work[0]
@@ -164,14 +183,13 @@ def seed(t: Tables, keys: Array, start: int, stop: int) -> None:
         scatter(factors.q, key, FIRST_NORM)
         scatter(factors.y, key, FIRST_NORM)
         factors.q_squares = factors.y_squares = FIRST_SQUARES
-        t.norms[item] = np.sqrt(dot(factors.q, factors.q))
         scatter(rated.q, key + 2**20, FIRST_RATING_NORM)
         scatter(rated.y, key + 2**21, FIRST_RATING_NORM / 10)
         for place in range(len(t.neighbours[item].items)):
             t.neighbours[item].items[place] = -1
     t.work[0].items = stop
     for situation in range(SITUATIONS):
-        t.work[0].bias_clock[situation] = -1
+        t.work[0].bias_clock[situation] = NEVER
 
 
 @inner

@@ -114,17 +114,24 @@ class Lookups(ABC):
         items, users, _ = scope = self._scope([user])
         with items.lock:
             rows, item_row = users.find([user]), items.row_of.get(as_id(item, "item"), -1)
-            online.fold(items.tables, users.rows, users.entries, rows)
+            fold(items, users, rows)
             rating = ratings.predict(items.tables, users.rows, users.entries, rows[0], item_row)
             return _labelled(Prediction(rating), scope, personal=bool(users.rows["length"][rows[0]]))
 
 
-def rank(items: Items, users: Users, rows: Array, n: int, flags: Array) -> tuple[Array, Array, Array]:
+def fold(items: Items, users: Users, rows: Array) -> None:
+    if np.count_nonzero(users.rows["folded"][rows]) < len(rows):  # quicker than entering a kernel
+        online.fold(items.tables, users.rows, users.entries, rows)
+
+
+def rank(
+    items: Items, users: Users, rows: Array, n: int, flags: Array, effort: int = ranking.EXACT
+) -> tuple[Array, Array, Array]:
     """For each user: item rows, which end in -1 if they run out; scores; and whether they are personal."""
     lists, scores = _empty_lists(len(rows), n)
     personal = np.zeros(len(rows), bool)
-    online.fold(items.tables, users.rows, users.entries, rows)
-    ranking.rank(items.tables, users.rows, users.entries, rows, flags, lists, scores, personal)
+    fold(items, users, rows)
+    ranking.rank(items.tables, users.rows, users.entries, rows, flags, lists, scores, personal, effort)
     return lists, scores, personal
 
 

@@ -9,13 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from freshrank.errors import UnknownType
 from freshrank.events import CLOCK_SKEW, FORGET, Event, as_id, as_ids, key_of_id
 from freshrank.model import online
 from freshrank.model.history import appraise_all
 from freshrank.model.items import Items
 from freshrank.model.jit import Array
-from freshrank.model.lookups import MAX_IDS, Lookups, Scope
+from freshrank.model.lookups import MAX_IDS, Lookups, Scope, fold
 from freshrank.model.tables import ENTRY
 from freshrank.model.users import Users
 from freshrank.products import Product
@@ -51,26 +50,22 @@ class Model(Lookups):
 
         A rating outside the scale raises `BadEvent` before anything is learned.
         """
-        check, known, skipped = self.items.settings.check, [], []
-        for event in [events] if isinstance(events, Event) else events:
-            try:
-                check(event)
-                known.append(event)
-            except UnknownType:
-                skipped.append(event.type)
-        for name in skipped:
-            if name not in self.skipped:
-                log.warning(
-                    "skipping events of type %r: give it a weight in type_weights to learn them", name
-                )
-            self.skipped[name] += 1
+        events, settings = [events] if isinstance(events, Event) else list(events), self.items.settings
+        types = {event.type for event in events}
+        if unknown := types.difference(settings.type_weights, [FORGET]):
+            self._skip([event.type for event in events if event.type in unknown])
+            events = [event for event in events if event.type not in unknown]
+        if rated := [event for event in events if event.rating is not None]:
+            for event in {event.rating: event for event in rated}.values():
+                settings.check(event)
+
         added = start = 0
-        for stop in [place for place, event in enumerate(known) if event.type == FORGET] + [len(known)]:
-            run, start = known[start:stop], stop + 1
-            added += self.absorb(*self.entries_of(run, [key_of_id(e.id) if e.id else 0 for e in run]))
-            if stop < len(known):
-                self.forget(known[stop].user)
-        return added
+        for stop in [place for place, e in enumerate(events) if e.type == FORGET] if FORGET in types else ():
+            added += self.learn(events[start:stop])
+            self.forget(events[stop].user)
+            start = stop + 1
+        events = events[start:]
+        return added + self.absorb(*self.entries_of(events, [key_of_id(e.id) if e.id else 0 for e in events]))
 
     def forget(self, user: str) -> int:
         """Erase a user's history and vectors; return how many events they had. A rebuild undoes the rest."""
@@ -81,41 +76,30 @@ class Model(Lookups):
 
     def entries_of(self, events: Sequence[Event], keys: Sequence[int]) -> tuple[Array, Array]:
         """Valid events as their users' rows and their entries. Equal keys other than 0 mark copies."""
-        items = self.items
+        items, entries, now = self.items, np.zeros(len(events), ENTRY), time.time
+        latest = now() + CLOCK_SKEW  # an event from the future would stay its user's last for good
+        entries["ts"] = [now() if e.ts is None or e.ts > latest else e.ts for e in events]
+        entries["key"] = keys
+        entries["rating"] = [nan if e.rating is None else e.rating for e in events]
         with items.lock:
-            items.add([event.item for event in events])
-            for name in {event.type for event in events}:
-                items.add_type(name)
-            row_of, type_row, now = items.row_of, items.type_rows, time.time
-            latest = now() + CLOCK_SKEW  # an event from the future would stay its user's last for good
-            entries = [
-                (
-                    now() if e.ts is None or e.ts > latest else e.ts,
-                    key,
-                    row_of[e.item],
-                    nan if e.rating is None else e.rating,
-                    type_row[e.type],
-                    False,
-                    False,
-                    0,
-                )
-                for e, key in zip(events, keys, strict=True)
-            ]
-            return self.users.add([event.user for event in events]), np.array(entries, ENTRY)
+            entries["item"] = items.rows([event.item for event in events])
+            type_row = {name: items.add_type(name) for name in {event.type for event in events}}
+            entries["type"] = [type_row[event.type] for event in events]
+            return self.users.add([event.user for event in events]), entries
 
     def absorb(self, owners: Array, entries: Array, frozen: bool = False) -> int:
         """Add entries to their owners' histories and learn from them. If `frozen`, items do not learn."""
         users = self.users
         with self.items.lock:
             t = self.items.tables
-            self._fold(owners)
+            fold(self.items, users, owners)
             users.make_room(owners)
             added, any_untidy = online.learn(t, users.rows, users.entries, owners, entries, frozen)
             if any_untidy:
                 rows = np.unique(owners[users.rows["untidy"][owners]])
                 added -= users.tidy(rows, self.items.settings)
                 appraise_all(t, users.rows[rows], users.entries)
-            self._fold(owners)
+            fold(self.items, users, owners)
             return added
 
     def take_after(self, ts: float) -> tuple[Array, Array]:
@@ -144,8 +128,10 @@ class Model(Lookups):
     def set_repeatable(self, categories: Iterable[str]) -> None:
         self.items.set_repeatable(as_ids(categories, "categories", MAX_IDS))
 
+    def _skip(self, types: list[str]) -> None:
+        for name in dict.fromkeys(types).keys() - self.skipped.keys():
+            log.warning("skipping events of type %r: give it a weight in type_weights to learn them", name)
+        self.skipped.update(types)
+
     def _scope(self, users: Sequence[str] = ()) -> Scope:
         return Scope(self.items, self.users)
-
-    def _fold(self, rows: Array) -> None:
-        online.fold(self.items.tables, self.users.rows, self.users.entries, rows)

@@ -10,6 +10,7 @@ the lift over popularity to learn; the trend counts supply the rest.
 from math import exp, sqrt
 
 from freshrank.model.jit import Array, add, ascend, clear, dot, draw, f32, inner
+from freshrank.model.sketches import OUTDATED
 from freshrank.model.tables import CONTEXT, FACTOR_ROW, NEGATIVES, RECENT, Tables
 
 SPANS = (1_000, 20_000, RECENT)  # negatives come in turn from this many of the last positives
@@ -76,7 +77,7 @@ def step(t: Tables, p: Array, size: int, weight: float, frozen: bool) -> None:
         row = t.factors[item]
         row.q_squares += errors[c] * errors[c] * phi_squared
         ascend(row.q, work.learning_rate / sqrt(row.q_squares), errors[c], phi, work.l2 * (c == 0))
-        t.norms[item] = sqrt(dot(row.q, row.q))
+        t.norms[item], t.likeness_known[item] = OUTDATED, False
         t.wear[FACTOR_ROW, item] += abs(errors[c]) + (c == 0)
 
     gradient_squared = dot(gradient, gradient)
@@ -85,4 +86,5 @@ def step(t: Tables, p: Array, size: int, weight: float, frozen: bool) -> None:
         row = t.factors[item]
         row.y_squares += w * w * gradient_squared
         ascend(row.y, w * work.learning_rate / sqrt(row.y_squares), 1, gradient, work.l2)
+        t.likeness_known[item] = False
         t.wear[FACTOR_ROW, item] += w

@@ -1,37 +1,38 @@
-"""Exact top-N. A score is θ · features, with a θ for each situation that a user can be in:
+"""Top-N. A score is θ · features, with a θ for each situation that a user can be in:
 
 score(u, i) = Σ_h θ_h log(count_h(i) + 0.1)                             the trend
             + q_i · (θ_own p_u + θ_lately Σ w_j y_j + θ_always Σ y_j / √n)   the factors
             + θ_follows log(1 + follows(u, i) / floor)                  the neighbours
 """
 
-from math import inf, sqrt
+from math import sqrt
 
 from freshrank.model import neighbours, ratings
 from freshrank.model.history import find_context, history_of, is_low, unmark
-from freshrank.model.jit import Array, Record, add, clear, dot, f32, inner, kernel
+from freshrank.model.jit import Array, Record, add, clear, dot, f32, inner, kernel, view
 from freshrank.model.preference import add_context
+from freshrank.model.search import eligible, insert, search
+from freshrank.model.sketches import ITEM_SCALE, QUERY_SCALE, cosine_bound, draw_sketch
 from freshrank.model.tables import (
     ALWAYS,
-    BARRED,
     BROWSING,
     CONTEXT,
-    FOLLOWS,
     LATELY,
     LONG_CONTEXT,
     OWN,
     REPEATABLE,
-    RETIRED,
     RETURNING,
     SEEN_TOO,
     STRANGER,
     Tables,
 )
-from freshrank.model.trend import update_bias
+from freshrank.model.trend import count_leaders, update_bias
 
 VISIT_SECONDS = 1800  # a user who has been quiet for longer is returning
 DOUBT = 1.0  # in units of rating error, for an item with no ratings
-BLOCK = 128
+
+# How hard to search. In a large catalogue, the last two look only at neighbours and at the trend's leaders.
+EXACT, QUICK, SAMPLE = range(3)
 
 
 @inner
@@ -62,66 +63,28 @@ def describe(t: Tables, user: Record, history: Array) -> None:
 
 @inner
 def shortlist(
-    t: Tables, user: Record, history: Array, flags: Array, items: Array, scores: Array, counted_only: bool
+    t: Tables, user: Record, history: Array, flags: Array, items: Array, scores: Array, effort: int
 ) -> int:
     """Fill `items` and `scores` with the best eligible items; return how many. Leaves `t.follows` set."""
     work = t.work[0]
     describe(t, user, history)
-    update_bias(t, work.situation)
-    bias, norms = t.bias[work.situation], t.norms
-    theta_follows = f32(t.shared[0].theta[work.situation, FOLLOWS])
-    count = neighbours.gather(t)
+    update_bias(t, work.situation, sample_tolerance(t) if effort == SAMPLE else 0)
     mark_seen(t, history, flags)
-
-    # q · φ is at most ‖q‖ ‖φ‖, so most items need no dot product once the list's floor is high.
-    # The neighbours go first, since they raise it soonest. Then come blocks of items, newest first.
-    reach = f32(sqrt(dot(work.phi, work.phi)))
-    size, floor = 0, f32(-inf)
-    stop = work.items
+    count = 0 if effort == EXACT else count_leaders(t, work.situation)
     while True:
-        for item in work.pool[:count]:
-            score = bias[item] + theta_follows * neighbours.log_follows(t.follows[item])
-            if score + reach * norms[item] > floor and eligible(t, flags, item):
-                score += dot(t.factors[item].q, work.phi)
-                if score > floor and (t.counts[-1, item] > 0 or not counted_only):
-                    size = insert(items, scores, size, item, score)
-                    floor = scores[-1] if size == len(scores) else floor
+        # A sample takes counted items only: a batch's new ones have rows, but nobody could have listed them.
+        size = search(t, flags, items, scores, t.leaders[work.situation][:count], effort == SAMPLE)
+        if size == len(items) or not count:
+            unmark(t, history)
+            return size
+        neighbours.disperse(t)
         count = 0
-        while stop and not count:
-            start = max(stop - BLOCK, 0)
-            count = within_reach(t, start, stop, reach, floor)
-            stop = start
-        if not count:
-            break
-
-    unmark(t, history)
-    return size
 
 
 @inner
-def within_reach(t: Tables, start: int, stop: int, reach: f32, floor: f32) -> int:
-    """List in `work.pool` the items of a block, other than neighbours, that could pass the floor."""
-    work = t.work[0]
-    bias, norms = t.bias[work.situation][start:stop], t.norms[start:stop]
-    passing = 0
-    for place in range(len(bias)):  # this loop vectorises, and most blocks end with it
-        passing += bias[place] + reach * norms[place] > floor
-    count = 0
-    for place in range(len(bias) if passing else 0):
-        work.pool[count] = start + place
-        count += (bias[place] + reach * norms[place] > floor) & (t.follows[start + place] == 0)
-    return count
-
-
-@inner
-def insert(items: Array, scores: Array, size: int, item: int, score: f32) -> int:
-    """Put an item into a sorted list of `size`, whose last drops out if it is full. Returns the new size."""
-    place = min(size, len(scores) - 1)
-    while place and scores[place - 1] < score:
-        items[place], scores[place] = items[place - 1], scores[place - 1]
-        place -= 1
-    items[place], scores[place] = item, score
-    return min(size + 1, len(scores))
+def sample_tolerance(t: Tables) -> int:
+    """The trend takes time in proportion to the catalogue, so a sample may use one so many events old."""
+    return t.work[0].items // 1000
 
 
 @inner
@@ -149,11 +112,6 @@ def mark_seen(t: Tables, history: Array, flags: Array) -> None:
             t.marks[entry.item] = 1
 
 
-@inner
-def eligible(t: Tables, flags: Array, item: int) -> bool:
-    return not (t.marks[item] or flags[item] & (BARRED | RETIRED))
-
-
 @kernel
 def rank(
     t: Tables,
@@ -164,6 +122,7 @@ def rank(
     items: Array,
     scores: Array,
     personal: Array,
+    effort: int,
 ) -> None:
     """One list for each user in `rows`. Places that no item fills are left as they are."""
     for place, row in enumerate(rows):
@@ -175,7 +134,7 @@ def rank(
         if by_rating(t):
             best_rated(t, user, history, flags, items[place], scores[place])
         else:
-            shortlist(t, user, history, flags, items[place], scores[place], False)
+            shortlist(t, user, history, flags, items[place], scores[place], effort)
             neighbours.disperse(t)
 
 
@@ -201,17 +160,24 @@ def explain(t: Tables, users: Array, entries: Array, row: int, items: Array, ter
 @kernel
 def similar(t: Tables, item: int, flags: Array, items: Array, scores: Array) -> int:
     """The items nearest to `item` by the cosine of q + y, which is how they act in both roles."""
-    one = t.factors[item]
-    size = 0
-    for other in range(t.work[0].items if len(items) else 0):
-        two = t.factors[other]
-        product = squares_one = squares_two = f32(0)
-        for f in range(len(one.q)):
-            a, b = one.q[f] + one.y[f], two.q[f] + two.y[f]
-            product += a * b
-            squares_one += a * a
-            squares_two += b * b
-        cosine = f32(product / sqrt(squares_one * squares_two + 1e-12))
-        if other != item and eligible(t, flags, other) and (size < len(scores) or cosine > scores[-1]):
-            size = insert(items, scores, size, other, cosine)
+    work = t.work[0]
+    size, mine, theirs = 0, work.phi, work.gradient
+    norm = draw_sketch(work.query, both_roles(t, item, mine), QUERY_SCALE)
+    for other in range(work.items if len(items) else 0):
+        if eligible(t, flags, other) and other != item:
+            if not t.likeness_known[other]:
+                draw_sketch(t.likenesses[other].v, both_roles(t, other, theirs), ITEM_SCALE)
+                t.likeness_known[other] = True
+            if size < len(scores) or cosine_bound(t.likenesses[other].v, work.query) > scores[-1]:
+                both_roles(t, other, theirs)
+                cosine = f32(dot(mine, theirs) / (norm * sqrt(dot(theirs, theirs)) + 1e-6))
+                if size < len(scores) or cosine > scores[-1]:
+                    size = insert(items, scores, size, other, cosine)
     return size
+
+
+@view
+def both_roles(t: Tables, item: int, target: Array) -> Array:
+    for f in range(len(target)):
+        target[f] = t.factors[item].q[f] + t.factors[item].y[f]
+    return target

@@ -18,6 +18,10 @@ CONTEXT = 10  # a user's last distinct items: what they are after now
 LONG_CONTEXT = 100  # and what they like in general
 WINDOW = 1_000  # of a history's last events, all that an online step looks at
 NEIGHBOURS = 64  # kept for each item
+LEADERS = 2**13  # of a large catalogue, the trending items that a quick search looks at
+BLOCK = 128  # items that a search takes at once
+WORD = 64  # rows that it tests at once; the tables' length is a multiple
+BINS = 1024
 SHORTLIST = 60  # θ is fitted to the top of the list, this far down
 
 # A score is θ · features. These are the features' places.
@@ -50,8 +54,12 @@ class Tables(NamedTuple):
     # The rest is never stored.
     flags: Array  # from the catalogue
     wear: Array  # [table, item]: how far a row has moved since it was last saved
-    norms: Array  # ‖q‖
+    norms: Array  # ‖q‖, or OUTDATED
+    sketches: Array  # of q
+    likeness_known: Array  # whether the next is up to date
+    likenesses: Array  # sketches of q + y
     bias: Array  # [situation, item]: a cache of the trend's part of the score
+    leaders: Array  # [situation, place]: a cache of the items with the highest of those
     follows: Array  # scratch for one ranking, zero between two
     marks: Array  # scratch for one history, zero between two
     type_weights: Array
@@ -98,6 +106,7 @@ ENTRY = record(
 class Shapes(NamedTuple):
     factors: np.dtype[np.void]
     rated: np.dtype[np.void]
+    sketch: np.dtype[np.void]
     user: np.dtype[np.void]
     work: np.dtype[np.void]
 
@@ -108,6 +117,7 @@ def shapes(k: int, rating_k: int) -> Shapes:
     return Shapes(
         factors=record(q=vector, y=vector, q_squares="<f4", y_squares="<f4"),
         rated=record(q=rating_vector, y=rating_vector, b="<f4", ratings="<f4"),
+        sketch=record(v=("i1", k)),
         user=record(
             p=vector,
             rating_p=rating_vector,
@@ -143,7 +153,10 @@ def shapes(k: int, rating_k: int) -> Shapes:
             quality=("f8", 3),
             # Scratch
             items="i8",
-            bias_clock=("i8", SITUATIONS),
+            bias_clock=("i8", SITUATIONS),  # when `bias` was worked out
+            bias_exact=("u1", SITUATIONS),  # whether θ has stood still since
+            leader_count=("i8", SITUATIONS),  # -1 until they are needed
+            bins=("i4", BINS),
             situation="i8",
             context=("i4", LONG_CONTEXT),
             context_size="i8",
@@ -153,7 +166,10 @@ def shapes(k: int, rating_k: int) -> Shapes:
             gradient=vector,
             candidates=("i4", 1 + NEGATIVES),
             errors=floats(1 + NEGATIVES),
-            pool=("i4", CONTEXT * NEIGHBOURS),
+            pool=("u4", CONTEXT * NEIGHBOURS),
+            bases=floats(CONTEXT * NEIGHBOURS),  # the pool's scores, less q · φ
+            ceilings=floats(CONTEXT * NEIGHBOURS),
+            query=("i2", k),
             shortlist=("i4", SHORTLIST),
             scores=floats(SHORTLIST),
             hits=floats(SHORTLIST),

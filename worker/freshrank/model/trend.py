@@ -4,12 +4,16 @@ Counts fade by events, not seconds, so a wrong clock cannot hurt them. Rather th
 at every event, each event adds a little more than the last, and readers divide by that scale.
 """
 
+import numpy as np
+
 from freshrank.model.jit import Array, clear, f32, inner, kernel, log
 from freshrank.model.tables import HALF_LIVES, RECENT, RETIRED, RUNGS, Tables
 
 GROWTH = tuple(2 ** (1 / half_life) for half_life in HALF_LIVES)
 RESCALE_AT = 1e20  # well within float32
 PRIOR_COUNT = 0.1
+NEVER = -(2**62)  # on the clock
+LARGE_CATALOGUE = 30_000
 
 
 @inner
@@ -47,15 +51,50 @@ def log_count(scaled_count: f32, scale: float) -> f32:
 
 
 @inner
-def update_bias(t: Tables, situation: int) -> None:
-    """Set `t.bias` to b_i = Σ_h θ_h log(count_h(i) + 0.1), unless the clock has not moved."""
+def update_bias(t: Tables, situation: int, tolerance: int) -> None:
+    """Set `t.bias` to b_i = Σ_h θ_h log(count_h(i) + 0.1), unless it is fewer events old than tolerated."""
     work, clock = t.work[0], t.trend[0].clock
-    bias = t.bias[situation][: work.items]
-    if work.bias_clock[situation] != clock:
-        work.bias_clock[situation] = clock
+    age = abs(clock - work.bias_clock[situation])
+    if age > tolerance or not (tolerance or work.bias_exact[situation]):
+        work.bias_clock[situation], work.bias_exact[situation], work.leader_count[situation] = clock, True, -1
+        bias = t.bias[situation][: work.items]
         clear(bias)
         for rung in range(RUNGS):
             theta, counts = f32(t.shared[0].theta[situation, rung]), t.counts[rung]
             scale = t.trend[0].scale[rung]
             for item in range(len(bias)):
                 bias[item] += theta * log_count(counts[item], scale)
+
+
+@inner
+def count_leaders(t: Tables, situation: int) -> int:
+    """List in `t.leaders` the items with the highest `t.bias`; none, if the catalogue is small."""
+    work = t.work[0]
+    if work.leader_count[situation] < 0:
+        large = work.items > LARGE_CATALOGUE
+        work.leader_count[situation] = large and find_leaders(
+            t.bias[situation][: work.items], work.bins, t.leaders[situation]
+        )
+    return work.leader_count[situation]
+
+
+@inner
+def find_leaders(bias: Array, bins: Array, leaders: Array) -> int:
+    """As many whole bins of a histogram as fit, from the top."""
+    lowest = highest = bias[0]
+    for value in bias:
+        lowest, highest = min(lowest, value), max(highest, value)
+    per_unit = f32((len(bins) - 1) / (highest - lowest + 1e-6))
+    clear(bins)
+    for value in bias:
+        bins[np.uint32((highest - value) * per_unit) % len(bins)] += 1
+    taken = count = 0
+    while count + bins[taken] <= len(leaders):
+        count += bins[taken]
+        taken += 1
+    count = 0
+    for item, value in enumerate(bias):
+        if (highest - value) * per_unit < taken and count < len(leaders):
+            leaders[count] = item
+            count += 1
+    return count

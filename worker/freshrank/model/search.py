@@ -1,0 +1,121 @@
+"""The best items for `work.phi`, without scoring them all.
+
+q · φ is at most ‖q‖ ‖φ‖, which rules most items out once the list's floor is high. Their sketches rule
+out nearly all the others, and only what is left is scored. Neighbours go first: they raise the floor soonest.
+"""
+
+from math import inf
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from freshrank.model import neighbours
+from freshrank.model.cache_lines import prefetch
+from freshrank.model.jit import Array, dot, f32, inner
+from freshrank.model.sketches import ITEM_SCALE, OUTDATED, QUERY_SCALE, cosine_bound, draw_sketch
+from freshrank.model.tables import BARRED, BLOCK, FOLLOWS, RETIRED, WORD, Tables
+
+
+@inner
+def search(t: Tables, flags: Array, items: Array, scores: Array, leaders: Array, counted_only: bool) -> int:
+    """Fill `items` and `scores`, and return how many. Leaves `t.follows` set.
+
+    It is exact, unless there are `leaders`: then it looks only at them and at the neighbours.
+    """
+    work = t.work[0]
+    bias, theta_follows = t.bias[work.situation], f32(t.shared[0].theta[work.situation, FOLLOWS])
+    reach = draw_sketch(work.query, work.phi, QUERY_SCALE)
+    size, floor = 0, f32(-inf)
+
+    count = neighbours.gather(t)
+    for place in range(count):
+        item = work.pool[place]
+        prefetch(t.sketches[item].v)
+        work.bases[place] = bias[item] + theta_follows * neighbours.log_follows(t.follows[item])
+    led, row, is_pool_of_neighbours = 0, 0, True
+    while True:
+        for place in range(narrow(t, count, reach, floor)):
+            item = work.pool[place]
+            if work.ceilings[place] <= floor:
+                continue
+            score = work.bases[place] + dot(t.factors[item].q, work.phi)
+            if score <= floor or not eligible(t, flags, item) or (counted_only and t.counts[-1, item] == 0):
+                continue
+            if is_pool_of_neighbours or not t.follows[item]:
+                size = insert(items, scores, size, item, score)
+                floor = scores[-1] if size == len(scores) else floor
+        is_pool_of_neighbours = False
+        if led < len(leaders):
+            count = among(t, leaders[led : led + BLOCK], reach, floor)
+            led += BLOCK
+        elif row < work.items and not led:
+            count, row = within_reach(t, flags, row, reach, floor)
+        else:
+            return size
+
+
+@inner
+def among(t: Tables, items: Array, reach: f32, floor: f32) -> int:
+    """List in `work.pool` those of the items that could pass the floor."""
+    work = t.work[0]
+    bias, count = t.bias[work.situation], np.uint32(0)
+    for item in items:
+        work.pool[count], work.bases[count] = item, bias[item]
+        count = np.uint32(count + (bias[item] + reach * t.norms[item] > floor))
+    return int(count)
+
+
+@inner
+def within_reach(t: Tables, flags: Array, start: int, reach: f32, floor: f32) -> tuple[int, int]:
+    """`among`, for the rows from `start` until it has a block's worth. Also returns where it stopped."""
+    work, count = t.work[0], np.uint32(0)
+    while start < work.items and count < BLOCK:
+        bias, norms, barred = t.bias[work.situation][start:], t.norms[start:], flags[start:]
+        passing = np.uint64(0)
+        for place in range(WORD):  # this loop vectorises, and most rows end with it
+            passes = (bias[place] + reach * norms[place] > floor) & (barred[place] & BARRED == 0)
+            passing |= np.uint64(passes) << np.uint64(place)
+        passing &= ~np.uint64(0) >> np.uint64(max(0, start + WORD - work.items))
+        while passing:
+            place = trailing_zeros(passing)
+            passing &= passing - np.uint64(1)
+            work.pool[count], work.bases[count] = np.uint64(start) + place, bias[place]
+            prefetch(t.sketches[np.uint64(start) + place].v)
+            count = np.uint32(count + 1)
+        start += WORD
+    return int(count), start
+
+
+@inner
+def narrow(t: Tables, count: int, reach: f32, floor: f32) -> int:
+    """Keep in `work.pool` the items whose sketches allow them to pass the floor."""
+    work = t.work[0]
+    kept = np.uint32(0)
+    for place in range(count):
+        item, base = work.pool[place], work.bases[place]
+        sketch = t.sketches[item].v
+        if t.norms[item] == OUTDATED:
+            t.norms[item] = draw_sketch(sketch, t.factors[item].q, ITEM_SCALE)
+        ceiling = base + reach * t.norms[item] * cosine_bound(sketch, work.query)
+        if ceiling > floor:
+            work.pool[kept], work.bases[kept], work.ceilings[kept] = item, base, ceiling
+            kept = np.uint32(kept + 1)
+    return int(kept)
+
+
+@inner
+def eligible(t: Tables, flags: Array, item: int) -> bool:
+    return not (t.marks[item] or flags[item] & (BARRED | RETIRED))
+
+
+@inner
+def insert(items: Array, scores: Array, size: int, item: int, score: f32) -> int:
+    """Put an item into a sorted list of `size`, whose last drops out if it is full. Returns the new size."""
+    last, above = np.uint64(min(size, len(scores) - 1)), np.uint32(0)
+    for place in range(last):
+        above = np.uint32(above + (scores[place] >= score))
+    while last > above:
+        before = last - np.uint64(1)
+        items[last], scores[last], last = items[before], scores[before], before
+    items[above], scores[above] = item, score
+    return min(size + 1, len(scores))
