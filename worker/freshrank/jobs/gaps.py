@@ -55,8 +55,8 @@ class Standing:
 
 
 class Lookout:
-    """A worker's landmarks. One replaces another only after a survey has found the old one still there:
-    else a topic that is recreated between two fetches would cover its own tracks.
+    """A worker's landmarks. Where topics have no ids, one replaces another only after a survey has found
+    the old one still there: else a topic that is recreated between two fetches would cover its tracks.
     """
 
     def __init__(self, store: Store, settings: Settings) -> None:
@@ -82,9 +82,12 @@ class Lookout:
     def note(self, polled: Mapping[str, Sequence[Message]]) -> None:
         """Call before a commit, so that no offset is stored without a message to know its topic by."""
         seen = {name: landmark_at(messages[-1], self._extents[name]) for name, messages in polled.items()}
-        blank = [name for name in seen if name not in self._stored or not self._stored[name].digest]
-        self._save({name: seen.pop(name) for name in blank})
+        self._save({name: seen.pop(name) for name in polled if not self._is_only_witness(name)})
         self.unconfirmed |= seen
+
+    def _is_only_witness(self, partition: str) -> bool:
+        stored = self._stored.get(partition)
+        return bool(stored and stored.digest and not self._extents[partition].topic_id)
 
     def _save(self, landmarks: dict[str, Landmark]) -> None:
         _mark(self._store, landmarks)

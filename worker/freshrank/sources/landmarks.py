@@ -3,7 +3,7 @@ again counts from 0 too, and may soon be past the old one.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
@@ -38,9 +38,10 @@ def landmark_at(message: Message, extent: Extent) -> Landmark:
 def survey(settings: Settings, landmarks: Mapping[str, Landmark], only: set[str] | None) -> dict[str, Extent]:
     """What Kafka has now of these partitions, or of all."""
     with looking(settings) as (kafka, topics):
+        ids = {topic: topic_id(kafka, topic) for topic in topics.intersection(settings.all_topics)}
         found = {
             partition: span
-            for topic in topics.intersection(settings.all_topics)
+            for topic in ids
             for partition, span in bounds(kafka, topic).items()
             if only is None or partition_name(partition) in only
         }
@@ -52,13 +53,12 @@ def survey(settings: Settings, landmarks: Mapping[str, Landmark], only: set[str]
         if spans:
             raise Unreachable(f"Kafka does not give the messages of {', '.join(map(partition_name, spans))}")
         return {
-            partition_name(p): _extent(kafka, p.topic, span, marks.get(p), digests.get(p))
+            partition_name(p): _extent(ids[p.topic], span, marks.get(p), digests.get(p))
             for p, span in sorted(found.items())
         }
 
 
-def _extent(kafka: Any, topic: str, span: range, mark: Landmark | None, digest: str | None) -> Extent:
-    id = topic_id(kafka, topic)
+def _extent(id: str | None, span: range, mark: Landmark | None, digest: str | None) -> Extent:
     replaced = mark is not None and (
         mark.offset >= span.stop
         or digest not in (None, mark.digest)  # retention and compaction remove messages, but change none
