@@ -243,7 +243,7 @@ class Settings(BaseSettings, ModelSettings):
     """Seconds between rebuilds, which come sooner while the history grows fast. 0 turns them off."""
     threads: int | None = Field(None, ge=1)
     """Threads of a rebuild; by default one for each CPU that the process may use."""
-    metrics_address: str | None = None
+    metrics_address: str | None = Field(None, coerce_numbers_to_str=True)
     """Where a worker serves /metrics, /healthz and /readyz: host:port, or a port of loopback."""
     log_format: Literal["text", "json"] = "text"
     """Of the logs of `run` and `serve`."""

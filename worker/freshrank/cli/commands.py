@@ -65,6 +65,7 @@ def run(settings: "Settings") -> None:
         from freshrank.jobs.monitor import monitored
 
         gc.freeze()  # else each full collection walks numba's objects
+        gc.set_threshold(100_000)  # a batch's messages are no garbage until it ends
         with monitored(settings) as worker:
             worker.run(stop)
 

@@ -10,7 +10,7 @@ from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
 from freshrank.settings import ModelSettings
 from freshrank.store import catalogue, erasure, generations, records, shards
-from freshrank.store.keys import SHARDS, shard_of
+from freshrank.store.keys import SHARDS, by_shard, shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
 from freshrank.store.store import Stale, Store
@@ -31,42 +31,45 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
     first_try = True
     while True:
         # 1. Load the batch's users, but let no forgotten event come back.
-        horizons = erasure.horizons(store, {event.user for event in events})
-        if horizons.times:
-            events, keys = _admitted(horizons, events, keys)
-        before = shards.load(store, {event.user for event in events})
+        groups = by_shard({event.user for event in events})
+        horizons = erasure.horizons(store, groups)
+        admitted, admitted_keys = _admitted(horizons, events, keys)
+        before = shards.load(store, {event.user for event in admitted})
         model = records.unpack(store, items, before)
 
         # 2. Learn, in time order across partitions. On another try, the items have learned already.
         lengths = model.users.rows["length"][: len(before)].copy()
-        owners, entries = model.entries_of(events, keys)
+        owners, entries = model.entries_of(admitted, admitted_keys)
         order = np.argsort(entries["ts"], kind="stable")
-        model.absorb(owners[order], entries[order], frozen=not first_try)
-        shard_at = np.fromiter(map(shard_of, before), np.int64)
-        growth = np.bincount(shard_at, model.users.rows["length"][: len(before)] - lengths, SHARDS)
+        model.absorb(owners[order], entries.take(order), frozen=not first_try)
+        users, shard_at = model.users.rows[: len(before)], np.fromiter(map(shard_of, before), np.int64)
+        growth, added = (
+            np.bincount(shard_at, n, SHARDS) for n in (users["length"] - lengths, users["added"])
+        )
         for shard, version in horizons.versions.items():
             ledgers[shard].events, ledgers[shard].forgotten = int(growth[shard]), version
 
         # 3. Commit each shard's users with its offsets.
-        after = records.pack(model, before, events)
+        after = records.pack(model, before, admitted)
         outcomes = shards.commit(store, items.generation, ledgers, before, after)
-        added = np.bincount(shard_at, model.users.rows["added"][: len(before)], SHARDS)
         batch.added += sum(int(added[shard]) for shard, outcome in outcomes.items() if outcome == "done")
         if "stale" in outcomes.values():
             raise Stale
         if "conflict" not in outcomes.values():
             return model, after
 
-        # 4. Another worker wrote one of our users meanwhile: do that shard again.
+        # 4. Another process has written or forgotten one of our users meanwhile: do that shard again.
         ledgers = {shard: ledgers[shard] for shard, outcome in outcomes.items() if outcome == "conflict"}
         batch.conflicts += len(ledgers)
-        again = [index for index, event in enumerate(events) if shard_of(event.user) in ledgers]
-        events, keys, first_try = [events[i] for i in again], [keys[i] for i in again], False
+        again = [shard_of(event.user) in ledgers for event in events]
+        events, keys, first_try = list(compress(events, again)), list(compress(keys, again)), False
 
 
 def _admitted(
     horizons: erasure.Horizons, events: list[Event], keys: list[int]
 ) -> tuple[list[Event], list[int]]:
+    if not horizons.times:
+        return events, keys
     times = np.array([event.ts for event in events], float)
     admitted = horizons.admit((event.user for event in events), np.arange(len(events)), times)
     return list(compress(events, admitted)), list(compress(keys, admitted))

@@ -14,9 +14,9 @@ class Pace:
         self._seconds, self._clock = seconds, clock
         self._due = 0.0
 
-    def run(self, chore: Callable[[], object]) -> None:
+    def run(self, chore: Callable[[], object], seconds: float | None = None) -> None:
         started = self._clock()
         if started >= self._due:
             chore()
             took = self._clock() - started
-            self._due = started + max(self._seconds, min(took / LARGEST_SHARE, took + LONGEST_REST))
+            self._due = started + max(seconds or self._seconds, min(took / LARGEST_SHARE, took + LONGEST_REST))

@@ -14,7 +14,7 @@ from freshrank.store.replica import Replica
 from freshrank.store.status import read_status
 from freshrank.store.store import Store
 
-OWED_AT_ONCE = 1_000
+OWED_AT_ONCE = 4_000
 
 
 def write_lists(replica: Replica, model: Model, blobs: Mapping[str, bytes], length: int) -> None:

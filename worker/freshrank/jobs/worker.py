@@ -25,6 +25,7 @@ from freshrank.store.store import AWAY, Stale, Store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1.0
+BACKLOG_SHARING_SECONDS = 1.0
 SURVEY_SECONDS = 30
 START_SECONDS = 10  # a Redis that takes no connection for this long is taken for a wrong address
 
@@ -83,9 +84,7 @@ class Worker:
     def load(self) -> None:
         """Drop all that is in memory, and start again from what Redis has."""
         generations.align(self.store, self.settings.model())
-        refuse_eviction(
-            self.store
-        )  # after a failover, which the line above has followed, it is another server
+        refuse_eviction(self.store)  # again, since after a failover it is another server
         self.replica = self.standby.current()
         self.rules = self.settings.model(self.replica.items.settings)
         self.offsets = shards.offsets(self.store)
@@ -114,7 +113,7 @@ class Worker:
             self.held |= polled.keys()
             self.consumer.rewind(polled.values())  # before any chore moves the offsets past them
 
-        self.sharing.run(self.share)
+        self.sharing.run(self.share, BACKLOG_SHARING_SECONDS if backlog else None)
         if self.in_debt and not backlog:
             self.pay()
         else:

@@ -1,6 +1,7 @@
 """Kafka, through kafka-python: a group consumer whose offsets are kept elsewhere, and a producer."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
@@ -16,6 +17,7 @@ from freshrank.sources.kafka_link import BOOTSTRAP_MS, CLOSE_MS, Link
 from freshrank.sources.mapping import encode_message
 
 JOIN_POLL_MS = 450  # a join that ends between two polls is lost, and brokers end them on round times
+FILLING_SECONDS = 0.2
 MOST_UNSENT = 20_000  # the producer's own buffer has no bound
 
 CONSUMER_DEFAULTS = {
@@ -96,7 +98,19 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         return bool(self._kafka._coordinator.heartbeat.session_timeout_expired())
 
     def poll(self, seconds: float, most: int) -> dict[str, list[Message]]:
-        """Messages by partition. If `needs_seek` holds afterwards, drop them and seek."""
+        """Messages by partition. If `needs_seek` holds afterwards, drop them and seek.
+
+        A batch has a fixed cost, so one that a backlog can fill waits for more than one fetch.
+        """
+        polled, deadline = self._poll(seconds, most), time.monotonic() + FILLING_SECONDS
+        while polled and (room := most - sum(map(len, polled.values()))) and time.monotonic() < deadline:
+            if not self.joined or sum(lag for _, lag in self.progress().values()) < room:
+                break
+            for partition, messages in self._poll(FILLING_SECONDS, room).items():
+                polled.setdefault(partition, []).extend(messages)
+        return polled
+
+    def _poll(self, seconds: float, most: int) -> dict[str, list[Message]]:
         try:
             polled = self._kafka.poll(seconds * 1000 if self.joined else JOIN_POLL_MS, most)
         except InvalidRequestError:  # a late SyncGroup; the next poll joins again

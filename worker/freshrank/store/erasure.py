@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from sys import maxsize
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from freshrank.events import CLOCK_SKEW, DAY, FORGET, Event, key_of, key_of_id, 
 from freshrank.model.jit import Array
 from freshrank.settings import ModelSettings
 from freshrank.store import dead_letters, lists, records, shards
-from freshrank.store.keys import SHARDS, by_shard
+from freshrank.store.keys import SHARDS, shard_of
 from freshrank.store.store import Store
 
 VERSION = b"version"  # the one field of a `forgotten` hash that is no user's key
@@ -24,7 +25,7 @@ class Horizons:
     """When each of some users was forgotten. Only what they have done since may be stored."""
 
     times: dict[str, float]  # of those who were
-    versions: dict[int, str]  # by shard, for a commit to check that nobody has been forgotten meanwhile
+    versions: dict[int, str]  # by shard, for a commit to check that this still holds
 
     def admit(self, users: Iterable[str], owners: Array, times: Array) -> Array:
         """Whether each event counts. One with no time, or a wrong one, may be an old one come again."""
@@ -32,14 +33,19 @@ class Horizons:
         return np.asarray(np.isnan(horizons) | (horizons < times) & (times <= time.time() + CLOCK_SKEW))
 
 
-def horizons(store: Store, users: Iterable[str]) -> Horizons:
-    groups, pipeline, found = by_shard(users), store.pipeline(), Horizons({}, {})
-    for shard, names in groups.items():
-        pipeline.hmget(store.keys.shards[shard].forgotten, [VERSION, *map(key_of, names)])
-    for (shard, names), (version, *times) in zip(groups.items(), pipeline.execute(), strict=True):
-        found.versions[shard] = (version or b"").decode()
-        if any(times):
-            found.times |= {name: float(at) for name, at in zip(names, times, strict=True) if at}
+def horizons(store: Store, groups: Mapping[int, Iterable[str]]) -> Horizons:
+    """For users by shard. A shard is asked again only once a commit has found that it has changed."""
+    known, found = store.forgotten, Horizons({}, {})
+    unknown, pipeline = groups.keys() - known.keys(), store.pipeline()
+    for shard in unknown:
+        pipeline.hgetall(store.keys.shards[shard].forgotten)
+    for shard, stored in zip(unknown, pipeline.execute(), strict=True):
+        version = stored.pop(VERSION, b"").decode()
+        known[shard] = version, {int(key): float(at) for key, at in stored.items()}
+    for shard, users in groups.items():
+        found.versions[shard], times = known[shard]
+        if times:
+            found.times |= {user: times[key] for user in users if (key := key_of(user)) in times}
     return found
 
 
@@ -58,7 +64,8 @@ def forget(store: Store, requests: Iterable[Event]) -> int:
             entries = records.entries_of(blob)
             # What came before the request may bear a later time, by another clock.
             horizon = entries["ts"][entries["ts"] <= at + CLOCK_SKEW].max(initial=at)
-            if horizons(store, [user]).times.get(user, -np.inf) >= at:
+            earlier = store.client.hget(store.keys.shards[shard_of(user)].forgotten, key_of(user))
+            if float(earlier or -np.inf) >= at:  # this request again: what has come since stays
                 horizon = at
             later = entries[entries["ts"] > horizon]
             rest = blob if len(later) == len(entries) else records.reduced(blob, later)
@@ -66,6 +73,8 @@ def forget(store: Store, requests: Iterable[Event]) -> int:
                 erased += len(entries) - len(later)
                 break
     if users:
+        for user in users:
+            store.forgotten.pop(key_of_id(user) % SHARDS, None)
         _drop_lists(store, users)
         for shard, letters in dead_letters.pages(store):
             if theirs := [letter.source for letter in letters if not users.isdisjoint(letter.users)]:
@@ -113,7 +122,7 @@ def _erase(
     key = key_of(user) if horizon is None else key_of_id(user)
     gone = len(records.entries_of(before)) - len(records.entries_of(rest))
     arguments: list[Any] = [user, before[: records.VERSION_SIZE], rest, gone]
-    forgetting = [] if horizon is None else [key, float(horizon)]
+    forgetting = [] if horizon is None else [key, float(horizon), uuid4().hex]
     return store.scripts["erase"](store.keys.shards[key % SHARDS], arguments + forgetting, client)
 
 

@@ -31,7 +31,7 @@ def extend(
     dated = entries.copy()
     dated["ts"][~(entries["ts"] <= now + CLOCK_SKEW)] = now
     while True:
-        horizons = erasure.horizons(store, users)
+        horizons = erasure.horizons(store, {shard: users})
         admitted = horizons.admit(users, owners, entries["ts"])
         before = shards.load(store, users)
         old = [records.parse(blob) for blob in before.values()]

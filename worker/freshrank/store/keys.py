@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from freshrank.events import key_of
+from xxhash import xxh3_64_intdigest
 
 FORMAT = 1  # of all stored keys and bytes
 SHARDS = 64  # part of the format
 
 
 def shard_of(user: str) -> int:
-    return key_of(user) % SHARDS
+    return xxh3_64_intdigest(user.encode()) % SHARDS  # `key_of`, without the cost of a call
 
 
 def by_shard(users: Iterable[str]) -> dict[int, list[str]]:

@@ -68,7 +68,11 @@ def commit(
         for user in groups[shard]:
             arguments += user.encode(), before[user][:VERSION_SIZE], after[user]
         store.scripts["commit"](store.keys.shards[shard], arguments, pipeline)
-    return {shard: outcome.decode() for shard, outcome in zip(ledgers, pipeline.execute(), strict=True)}
+    outcomes = {shard: outcome.decode() for shard, outcome in zip(ledgers, pipeline.execute(), strict=True)}
+    for shard in [shard for shard, outcome in outcomes.items() if outcome == "forgotten"]:
+        store.forgotten.pop(shard, None)
+        outcomes[shard] = "conflict"
+    return outcomes
 
 
 def scan(store: Store) -> Iterator[tuple[dict[str, bytes], float]]:

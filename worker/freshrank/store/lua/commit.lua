@@ -18,7 +18,7 @@ for partition, move in pairs(ledger.offsets) do
   end
 end
 if ledger.forgotten ~= cjson.null and ledger.forgotten ~= (redis.call('HGET', forgotten, 'version') or '') then
-  return 'conflict'
+  return 'forgotten'
 end
 for i = 2, #ARGV, 3 do
   if string.sub(redis.call('HGET', users, ARGV[i]) or '', 1, 8) ~= ARGV[i + 1] then
