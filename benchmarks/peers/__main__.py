@@ -19,19 +19,22 @@ ROWS = [
     "idle",
     "serving",
 ]
+SLOW_ROWS = ["workers", "scale"]  # only by name
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; by default all")
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help=f"by default {', '.join(ROWS)}; also {', '.join(SLOW_ROWS)}"
+    )
     parser.add_argument("--file", type=Path, help="events to use in place of generated ones")
     parser.add_argument(
         "--quick", action="store_true", help="a smoke run, too small for its figures to count"
     )
-    parser.add_argument("--large", action="store_true", help="also ALS at k = 128 and on 20 million pairs")
+    parser.add_argument("--large", action="store_true", help="larger cases of als and scale")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each figure")
     args = parser.parse_args()
-    if unknown := set(args.rows).difference(ROWS):
+    if unknown := set(args.rows).difference(ROWS, SLOW_ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
 
     # Before numpy loads. The peers advise one BLAS thread, and OpenBLAS must be free to pick its best kernel.

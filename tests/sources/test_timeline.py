@@ -10,7 +10,7 @@ def test_files_come_out_in_time_order_and_those_with_no_time_last(tmp_path):
     (first := tmp_path / "a.csv").write_text("user,item,ts\nu,z,\nu,d,4\nu,b,2\nu,y,\nu,a,2\nu,b,2\n")
     (second := tmp_path / "b.csv").write_text("user,item,ts\nu,c,3\n")
     with timeline.read_timeline([first, second], Settings(), None, silent) as read:
-        events = [event.item for event, _ in read.events(lambda _: None)]
+        events = [event.item for event in read.events(lambda _: None)]
     assert events == list("babcdzy")
 
 
@@ -18,7 +18,7 @@ def test_rows_with_no_time_are_shuffled_if_they_are_ordered_by_item(tmp_path):
     rows = [(f"u{number}", f"i{number // 10}") for number in range(100)]
     (path := tmp_path / "a.csv").write_text("user,item\n" + "\n".join(map(",".join, rows)))
     with timeline.read_timeline([path], Settings(), None, silent) as read:
-        events = [(event.user, event.item) for event, _ in read.events(lambda _: None)]
+        events = [(event.user, event.item) for event in read.events(lambda _: None)]
     assert sorted(events) == sorted(rows)
     assert len({item for _, item in events[-20:]}) > 5
 

@@ -135,7 +135,7 @@ def show_shop(demo: Demo) -> None:
 
 def show_file(demo: Demo, file: Timeline) -> None:
     with display.progress_bars() as progress:
-        events = (event for event, _ in file.events(partial(progress, "Streaming")))
+        events = file.events(partial(progress, "Streaming"))
         last = next(events)
 
         def all_but_last() -> Iterator[Event]:

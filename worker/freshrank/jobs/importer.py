@@ -18,7 +18,9 @@ from freshrank.sources.survey import Survey, survey_files
 from freshrank.sources.timeline import scratch_database
 from freshrank.store import erasure, generations, histories
 from freshrank.store.generations import Manifest
+from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
+from freshrank.store.server import refuse_eviction
 from freshrank.store.store import Store
 
 TICK = 1e-6  # seconds between rows that have no time: less than it takes to import one
@@ -34,6 +36,7 @@ def import_files(settings: Settings, paths: Sequence[Path], progress: Progress) 
     store = Store(settings.redis_url, settings.namespace)
     with store.reaching(), scratch_database() as database:
         stored = generations.current(store)
+        refuse_eviction(store)
         rules = settings.model(stored.model_settings if stored else None)
 
         # 1. Read every file through. Any may be refused, so nothing is written yet.
@@ -74,7 +77,7 @@ def _merge(store: Store, rules: ModelSettings, group: Group, moments: Array) -> 
 
     if (untimed := np.isnan(entries["ts"])).any():
         # With a time, a forgotten user's old rows would pass for new ones.
-        untimed &= erasure.horizons(store, users).admit(users, owners, entries["ts"])
+        untimed &= erasure.horizons(store, {shard_of(users[0]): users}).admit(users, owners, entries["ts"])
         entries["ts"][untimed] = moments[untimed]
     return histories.extend(store, rules, users, owners, entries, ids)
 

@@ -14,5 +14,5 @@ from freshrank.sources.timeline import read_timeline
 def replay_files(settings: Settings, paths: Sequence[Path], progress: Progress) -> Survey:
     """Types and the rating scale are not checked here: they are the settings of whoever reads the topic."""
     with read_timeline(paths, settings, None, progress) as timeline:
-        produce(settings, (event for event, _ in timeline.events(partial(progress, "Sending"))))
+        produce(settings, timeline.events(partial(progress, "Sending")))
     return timeline.survey

@@ -18,7 +18,7 @@ from freshrank.sources.untimed import Untimed, scrambled
 PROGRESS_EVERY = 10_000
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Event).decode
 _IN_ORDER = """
-    SELECT event, rowid FROM events
+    SELECT event FROM events
     ORDER BY coalesce(ts, :end), CASE WHEN ts IS NULL AND :shuffle THEN scrambled(rowid) ELSE rowid END
 """
 
@@ -41,13 +41,12 @@ class Timeline:
         rows = zip(block.times, map(_encode, block.events()), strict=True)
         self._database.executemany("INSERT INTO events VALUES (?, ?)", rows)
 
-    def events(self, progress: Callable[[float], None]) -> Iterator[tuple[Event, int]]:
-        """Each event, and its number in the order read."""
+    def events(self, progress: Callable[[float], None]) -> Iterator[Event]:
         rows = self._database.execute(_IN_ORDER, {"end": MAX_TIME, "shuffle": self._untimed.are_by_item})
-        for done, (event, number) in enumerate(rows):
+        for done, (event,) in enumerate(rows):
             if not done % PROGRESS_EVERY:
                 progress(done / self.survey.usable)
-            yield _decode(event), number
+            yield _decode(event)
         progress(1)
 
 
