@@ -1,5 +1,6 @@
 """A million items from end to end: import, rebuild, lookups, a worker, and a switch of generations under it."""
 
+import os
 import time
 from contextlib import closing
 from itertools import chain, islice
@@ -28,12 +29,12 @@ MIB = 2**20
 
 
 def measure(workload):
-    with local_stack(16, threads=None) as stack:
+    with local_stack(16, threads=os.cpu_count()) as stack:
         events = load(stack, workload, SMALL_CATALOGUE)
         list(import_(stack))
         with stack.started("run") as worker:
             small_rate = consume(stack, worker, events[: len(events) // 2])
-    with local_stack(16, threads=None) as stack:
+    with local_stack(16, threads=os.cpu_count()) as stack:
         events = load(stack, workload, LARGE if workload.large else USUAL)
         yield from import_(stack)
         yield from memory(stack)
