@@ -8,8 +8,10 @@ import redis
 
 from chaos.servers import Node, eventually, slow_loading
 from freshrank import FreshrankError, Recommender
+from freshrank.jobs.importer import import_files
 from freshrank.jobs.worker import Worker
 from freshrank.local.redis import free_port, local_redis
+from freshrank.progress import silent
 from freshrank.store.server import refuse_eviction
 from freshrank.store.store import Store
 from harness import caught_up, clicks, items, learn, running, wait_until
@@ -39,6 +41,8 @@ def test_a_redis_that_says_that_it_may_evict_histories_is_refused(stack, own, po
     if refused:
         with pytest.raises(FreshrankError, match=f"{policy}: set it to noeviction"):
             Worker(stack.settings(redis_url=url))
+        with pytest.raises(FreshrankError, match="noeviction"):
+            import_files(stack.settings(redis_url=url), [], silent)
         assert not admin.dbsize()
     else:
         refuse_eviction(Store(url, "shop"))
