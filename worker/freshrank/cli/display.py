@@ -12,7 +12,6 @@ from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from freshrank.cli.verdict import duration, troubles
-from freshrank.logs import start_logging as start_logging
 
 if TYPE_CHECKING:
     from freshrank.events import Event

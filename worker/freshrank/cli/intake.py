@@ -9,6 +9,7 @@ import typer
 from freshrank.cli import display
 from freshrank.cli.options import AsJson, with_settings
 from freshrank.errors import FreshrankError
+from freshrank.logs import start_logging
 
 if TYPE_CHECKING:
     from freshrank.settings import Settings
@@ -33,7 +34,7 @@ def check(
     from freshrank.cli.check_report import print_check
     from freshrank.jobs.check import check
 
-    display.start_logging(logging.ERROR)
+    start_logging(logging.ERROR)
     found = check(settings, sample)
     (display.print_json if as_json else print_check)(found)
     raise typer.Exit(0 if found.safe else 1)
@@ -46,7 +47,7 @@ def resume(settings: "Settings", as_json: AsJson = False) -> None:
     from freshrank.jobs.gaps import resume
     from freshrank.store.store import Store
 
-    display.start_logging(logging.ERROR)
+    start_logging(logging.ERROR)
     store = Store(settings.redis_url, settings.namespace)
     with store.reaching():
         store.check_format()

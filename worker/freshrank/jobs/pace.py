@@ -19,4 +19,6 @@ class Pace:
         if started >= self._due:
             chore()
             took = self._clock() - started
-            self._due = started + max(seconds or self._seconds, min(took / LARGEST_SHARE, took + LONGEST_REST))
+            self._due = started + max(
+                seconds or self._seconds, min(took / LARGEST_SHARE, took + LONGEST_REST)
+            )

@@ -10,6 +10,7 @@ from freshrank.model.blend import FIRST_THETA
 from freshrank.model.cache_lines import aligned_records
 from freshrank.model.catalogue import Catalogue
 from freshrank.model.jit import Array, draw, f32, inner, kernel
+from freshrank.model.key_index import KeyIndex
 from freshrank.model.sketches import OUTDATED
 from freshrank.model.tables import (
     LEADERS,
@@ -52,15 +53,18 @@ class Items:
         self.lock = RLock()  # kernels share the tables' scratch space
         self.names: list[str] = []
         self.row_of: dict[str, int] = {}
-        self.row_of_key: dict[int, int] = {}
-        self.keys = np.zeros(FIRST_CAPACITY, np.uint64)
+        self.index, self.type_index = KeyIndex(), KeyIndex()
         self.type_rows = {name: row for row, name in enumerate(settings.type_weights)}
-        self.type_row_of_key = {type_key(name): row for name, row in self.type_rows.items()}
+        self.type_index.add([type_key(name) for name in self.type_rows])
         self.tables = self._blank(FIRST_CAPACITY)
         self.catalogue = Catalogue()
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def keys(self) -> Array:
+        return self.index.keys
 
     def add(self, names: Iterable[str], flags: int = 0) -> None:
         """Give each name that is new a row, with vectors seeded from the name."""
@@ -68,16 +72,14 @@ class Items:
             new = [name for name in dict.fromkeys(names) if name not in self.row_of]
             if not new:
                 return
-            keys = [key_of(name) for name in new]
             rows = range(len(self), len(self) + len(new))
-            if rows.stop > len(self.keys):
+            if rows.stop > len(self.tables.flags):
                 self._grow(rows.stop * 3 // 2 // WORD * WORD)
-            self.keys[rows.start : rows.stop] = keys
+            self.index.add([key_of(name) for name in new])
             self.tables.flags[rows.start : rows.stop] = flags
             seed(self.tables, self.keys, rows.start, rows.stop)
             self.names += new
             self.row_of.update(zip(new, rows, strict=True))
-            self.row_of_key.update(zip(keys, rows, strict=True))
 
     def rows(self, names: Sequence[str]) -> list[int]:
         """The row of each name, new or not."""
@@ -92,7 +94,8 @@ class Items:
         with self.lock:
             if name not in self.type_rows:
                 self.tables = self.tables._replace(type_weights=np.append(self.tables.type_weights, f32(0)))
-                self.type_rows[name] = self.type_row_of_key[type_key(name)] = len(self.type_rows)
+                self.type_rows[name] = len(self.type_rows)
+                self.type_index.add([type_key(name)])
             return self.type_rows[name]
 
     def describe(self, products: Sequence[Product]) -> None:
@@ -116,7 +119,7 @@ class Items:
     def forget_learning(self) -> None:
         """Back to seeded rows. Only θ stays: it cannot be learned again from events already seen."""
         old = self.tables
-        self.tables = self._blank(len(self.keys))._replace(flags=old.flags)
+        self.tables = self._blank(len(old.flags))._replace(flags=old.flags)
         for field in ("theta", "hessian", "samples"):
             self.tables.shared[field] = old.shared[field]
         self.tables.shared["samples"] //= 3  # so that samples come closer while θ adapts to new factors
@@ -133,7 +136,6 @@ class Items:
         for before, after in zip(old, self.tables, strict=True):
             # As bytes: numpy copies records field by field, several times slower.
             after[..., : before.shape[-1]].view(np.uint8)[:] = before.view(np.uint8)
-        self.keys = np.resize(self.keys, capacity)
 
     def _blank(self, capacity: int) -> Tables:
         settings = self.settings

@@ -14,7 +14,7 @@ def warm_up() -> None:
     model.predict("u", "a")
     model.similar("a")
     appraise_all(model.items.tables, model.users.rows, model.users.entries)
-    count_all(model.items.tables, model.users.find([]))
+    count_all(model.items.tables, model.items.index.find(model.items.keys[:1]))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ import logging
 from threading import Event as Flag
 from threading import Lock, Thread
 
-import numpy as np
 from redis import RedisError
 
 from freshrank.errors import FreshrankError
+from freshrank.model.items import Items
 from freshrank.model.trend import count_all
 from freshrank.store.replica import Replica
 from freshrank.store.store import Stale, Store
@@ -22,8 +22,10 @@ class Follower:
         """The first load is the caller's to wait for."""
         with store.reaching():
             self.replica = Replica.load(store)
-        # Load the thread's one kernel here: a fork while it holds numba's lock would hang the child.
-        count_all(self.replica.items.tables, np.zeros(0, np.int64))
+        # Load the thread's kernels here: a fork while it holds numba's lock would hang the child.
+        scratch = Items(self.replica.items.settings)
+        scratch.add([""])
+        count_all(scratch.tables, scratch.index.find(scratch.keys[:1]))
         self.in_touch = True  # while false, lookups leave Redis alone
         self._stop, self._following = Flag(), Lock()
         Thread(target=self._run, name="freshrank-follower", daemon=True).start()

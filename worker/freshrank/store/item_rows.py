@@ -71,14 +71,12 @@ def unpack_rows(store: Store, items: Items, packed: Mapping[bytes, bytes]) -> No
 def pack_checkpoint(items: Items) -> bytes:
     t = items.tables
     recent = t.recent[: min(int(t.trend[0]["clock"]), RECENT)]
-    listed = np.flatnonzero(t.flags[: len(items)] & RETIRED == 0)
-    arrays = (
-        items.keys[listed],
-        t.counts[:, listed],
-        np.searchsorted(listed, recent).astype("<i4"),
-        t.trend,
-        t.shared,
-    )
+    # The most popular first: a replica then has them side by side, and its searches start with them.
+    order = np.argsort(-t.counts[-1, : len(items)], kind="stable")
+    listed = order[t.flags[order] & RETIRED == 0]
+    places = np.zeros(len(items), "<i4")
+    places[listed] = np.arange(len(listed))
+    arrays = items.keys[listed], t.counts[:, listed], places[recent], t.trend, t.shared
     return msgspec.msgpack.encode(Checkpoint(*(array.tobytes() for array in arrays)))
 
 

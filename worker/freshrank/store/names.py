@@ -10,6 +10,7 @@ from freshrank.errors import FreshrankError
 from freshrank.events import DAY, key_of, type_key
 from freshrank.model.items import Items
 from freshrank.model.jit import Array
+from freshrank.model.key_index import ABSENT, KeyIndex
 from freshrank.store.store import Store
 
 ITEM_KEY, TYPE_KEY = np.dtype("<u8"), np.dtype("<u4")
@@ -48,19 +49,18 @@ def _fetch(store: Store, keys: Array) -> list[bytes]:
 
 def item_rows(store: Store, items: Items, keys: Array, flags: int = 0) -> Array:
     """The row of each key. Items that this process has not met yet get one, with these flags."""
-    return _rows(store, keys, items.row_of_key, lambda names: items.add(names, flags))
+    return _rows(store, keys, items.index, lambda names: items.add(names, flags))
 
 
 def type_rows(store: Store, items: Items, keys: Array) -> Array:
-    return _rows(store, keys, items.type_row_of_key, lambda names: [items.add_type(name) for name in names])
+    return _rows(store, keys, items.type_index, lambda names: [items.add_type(name) for name in names])
 
 
-def _rows(store: Store, keys: Array, row_of: dict[int, int], add: Callable[[list[str]], object]) -> Array:
-    if len(keys) > CHUNK:  # then sorting is quicker than a Python integer for each, and smaller
-        distinct, inverse = np.unique(keys, return_inverse=True)
-        parts = np.array_split(distinct, len(distinct) // CHUNK + 1)
-        return np.concatenate([_rows(store, part, row_of, add) for part in parts])[inverse]
-    listed = keys.tolist()
-    if unknown := [key for key in dict.fromkeys(listed) if key not in row_of]:
-        add(names_of(store, np.array(unknown, keys.dtype)))
-    return np.array([row_of[key] for key in listed], np.int64)
+def _rows(store: Store, keys: Array, index: KeyIndex, add: Callable[[list[str]], object]) -> Array:
+    """New rows follow the order of the keys."""
+    rows = index.find(keys)
+    if rows.min(initial=0) == ABSENT:
+        unknown = keys[rows == ABSENT]
+        add(names_of(store, unknown[np.sort(np.unique(unknown, return_index=True)[1])]))
+        rows = index.find(keys)
+    return rows

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from freshrank.events import Event, key_of, spell_key, type_key
+from freshrank.events import Event, key_of, spell_key
 from freshrank.model.history import appraise_all
 from freshrank.model.items import Items
 from freshrank.model.jit import Array
@@ -136,7 +136,7 @@ def pack(model: Model, before: Mapping[str, bytes], events: Iterable[Event]) -> 
     for field in ("ts", "key", "rating"):
         stored[field] = entries[field]
     stored["item"] = items.keys[entries["item"]]
-    stored["type"] = np.array([type_key(name) for name in items.type_rows], TYPE_KEY)[entries["type"]]
+    stored["type"] = items.type_index.keys[entries["type"]]
 
     new_ids = defaultdict(list)
     for event in events:
