@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from freshrank import Event
 from freshrank.jobs.rebuild import HERE, rebuild
 from freshrank.model import als
 from freshrank.model.matrix import USERS
 from freshrank.settings import Settings
+from freshrank.store.replica import Replica
 from freshrank.store.store import Store
-from harness import clicks, learn
+from harness import learn, popularity, shop
 
 NODE = {"node_ip_address": "127.0.0.1", "num_cpus": 1, "object_store_memory": 80 * 2**20}
 
@@ -46,21 +48,24 @@ def main(url):
         fits.append({"parts": weights.crew.size, "loss": loss + l2 * (np.sum(p**2.0) + np.sum(q**2.0))})
         return p, q
 
-    def run(namespace, site, progress=lambda step, share: None):
-        manifest = rebuild(Settings.of(redis_url=url, namespace=namespace), progress, site=site)
-        return fits[-1] | {"quality": manifest.quality, "events": manifest.events}
+    def run(namespace, site, doomed=None):
+        store = Store(url, namespace)
 
-    def mishaps(step, share):
-        if step == "Fitting" and doomed in cluster.worker_nodes:
-            learn(Store(url, "there"), clicks("latecomer", "novelty"))
-            cluster.remove_node(doomed, allow_graceful=False)
+        def progress(step, share):
+            if step == "Fitting" and doomed in cluster.worker_nodes:
+                cluster.remove_node(doomed, allow_graceful=False)
+            if step == "Publishing":
+                learn(store, [Event(event.user, "novelty") for event in shop(50)])
+
+        manifest = rebuild(Settings.of(redis_url=url, namespace=namespace), progress, site=site)
+        return fits[-1] | {"quality": manifest.quality, "counts": popularity(Replica.load(store))}
 
     als.alternate = measured
     cluster, options = Cluster(), NODE | {"plasma_directory": os.environ["RAY_TMPDIR"]}
-    cluster.add_node(include_dashboard=False, **options)
-    doomed = cluster.add_node(**options)
+    cluster.add_node(include_dashboard=False, _system_config={"health_check_period_ms": 300}, **options)
+    second = cluster.add_node(**options)
     with connected(cluster.address) as site:
-        report = {"here": run("here", HERE), "there": run("there", site), "hurt": run("there", site, mishaps)}
+        report = {"here": run("here", HERE), "there": run("there", site), "hurt": run("there", site, second)}
     cluster.shutdown()
     print(json.dumps(report))
 

@@ -207,3 +207,22 @@ def test_the_manuals_overlay_builds(tool, tmp_path):
     built = tool("kustomize", "build", tmp_path / "shop")
     assert set(re.findall(r"image: (.*)", built)) == {"registry.example.com/freshrank:1"}
     assert "FRESHRANK_KAFKA_TOPICS: clicks,orders" in built and "FRESHRANK_LOG_FORMAT: json" in built
+
+
+def test_the_ray_job_gets_the_settings_and_the_secret_of_the_others(tool, tmp_path):
+    for folder in "kubernetes", "ray":
+        shutil.copytree(DEPLOY / folder, tmp_path / folder)
+    (tmp_path / "shop").mkdir()
+    addition = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ray.md").read_text("utf-8"), re.S)[1]
+    (tmp_path / "shop/kustomization.yaml").write_text(addition)
+    built = list(yaml.safe_load_all(tool("kustomize", "build", tmp_path / "shop")))
+    [job], [rebuilder] = of_kind(built, "RayJob"), of_kind(built, "CronJob")
+    cluster = job["spec"]["rayClusterSpec"]
+    [head] = cluster["headGroupSpec"]["template"]["spec"]["containers"]
+    [usual] = rebuilder["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    assert head["envFrom"] == usual["envFrom"] and head["env"][0] in usual["env"]
+    assert f'=={cluster["rayVersion"]}"' in (DEPLOY / "ray/Dockerfile").read_text()
+    for group in cluster["headGroupSpec"], *cluster["workerGroupSpecs"]:
+        assert group["template"]["spec"]["containers"][0]["image"] == "registry.example.com/freshrank-ray:1"
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ray"}} | group["template"]
+        assert kubernetes_validate.validate(pod, "1.30", strict=True) == "1.30"

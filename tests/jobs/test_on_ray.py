@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import pytest
+from msgspec.structs import replace
 
 import ray_trial
 from freshrank.local.redis import free_port
 from freshrank.store import generations, lease
-from freshrank.store.replica import Replica
 from freshrank.store.store import Store
-from harness import PATIENCE, learn, popularity, shop, started, stored_list
+from harness import PATIENCE, learn, shop, started, stored_list
 
 PASSWORD = "open-sesame"
 
@@ -34,7 +34,8 @@ def guarded_url(stack, store):
 
 
 def test_two_nodes_fit_what_one_process_does_and_survive_a_killed_node(guarded_url, folder):
-    events, there = shop(10_000), Store(guarded_url, "there")
+    events = [replace(event, ts=second) for second, event in enumerate(shop(25_000))]
+    there = Store(guarded_url, "there")
     for namespace in "here", "there":
         learn(Store(guarded_url, namespace), events)
     env, pipe = ray_trial.confined(folder) | {"FRESHRANK_REDIS_URL": guarded_url}, subprocess.PIPE
@@ -57,7 +58,8 @@ def test_two_nodes_fit_what_one_process_does_and_survive_a_killed_node(guarded_u
     assert [run["parts"] for run in (here, spread, hurt)] == [1, 2, 1]
     assert spread["loss"] == pytest.approx(here["loss"], rel=0.001)
     assert spread["quality"] == pytest.approx(here["quality"], rel=0.02)
-    assert hurt["events"] == here["events"] + 1 and popularity(Replica.load(there))["novelty"] == 1
+    assert spread["counts"] == here["counts"] and "novelty" in here["counts"]
+    assert hurt["counts"] == pytest.approx(here["counts"], abs=1)
     assert generations.last_swept(there) == generations.current(there).number and not lease.is_held(there)
     assert all(stored_list(there, event.user) for event in events)
     logs = [path.read_bytes() for path in Path(folder).glob("ray/session_latest/logs/**/*") if path.is_file()]
@@ -74,3 +76,11 @@ def test_a_wrong_address_is_one_line(stack, store, folder):
         with started(stack.env() | ray_trial.confined(folder), "rebuild", "--ray", address) as command:
             [line] = command.stdout.read().splitlines()
             assert command.wait() == 1 and f"cannot reach Ray at {address}" in line and reason in line
+
+
+def test_without_ray_it_names_the_extra(stack, store):
+    program = "import sys; sys.modules['ray'] = None; from freshrank.cli import main; main()"
+    command = [sys.executable, "-c", program, "rebuild", "--ray", "auto"]
+    run = subprocess.run(command, env=stack.env(), capture_output=True, text=True)
+    [line] = run.stderr.splitlines()
+    assert run.returncode == 1 and "pip install '.[ray]'" in line

@@ -6,6 +6,7 @@ from math import sqrt
 
 import numpy as np
 
+from freshrank.model.blend import THINNING
 from freshrank.model.crew import Crew, Part
 from freshrank.model.items import Items
 from freshrank.model.jit import Array
@@ -73,11 +74,13 @@ def _hide_after(part: Part, ts: float) -> list[str]:
 
 
 def judge(model: Model, owners: Array, entries: Array) -> Verdict:
-    """Learn the events that were held out, sampling nearly all."""
+    """Learn the events that were held out. None stands for others, or chance could fail the verdict."""
     t = model.items.tables
-    settled, t.shared["samples"] = t.shared["samples"].copy(), 0
-    model.absorb(owners, entries)
-    t.shared["samples"] += settled
+    settled = t.shared["samples"].copy()
+    for start in range(0, len(owners), THINNING):
+        t.shared["samples"] = 0
+        model.absorb(owners[start : start + THINNING], entries[start : start + THINNING])
+    t.shared["samples"] = settled
     judged, quality, trending_quality = model.items.take_quality()
     return Verdict(judged, quality, trending_quality, all(map(is_finite, (t.factors, t.rated, t.shared))))
 
