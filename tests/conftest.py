@@ -220,6 +220,9 @@ class ApacheKafka:
             "KAFKA_TRANSACTION_STATE_LOG_MIN_ISR": "1",
             "KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS": "0",
             "KAFKA_LOG_DIRS": "/var/lib/kafka/data",
+            # Tests send records of any time: Kafka would delete old ones, and refuse future ones.
+            "KAFKA_LOG_RETENTION_MS": "-1",
+            "KAFKA_LOG_MESSAGE_TIMESTAMP_AFTER_MAX_MS": str(2**63 - 1),
         }
 
     def create_topic(self, name, partitions):

@@ -18,10 +18,12 @@ from freshrank.sources.mapping import encode_message
 
 JOIN_POLL_MS = 450  # a join that ends between two polls is lost, and brokers end them on round times
 FILLING_SECONDS = 0.2
+NO_LEADER = -1
 MOST_UNSENT = 20_000  # the producer's own buffer has no bound
 
 CONSUMER_DEFAULTS = {
     "allow_auto_create_topics": False,
+    "fetch_max_wait_ms": 100,  # a fetch of idle partitions holds up the busy ones of that broker for so long
     "isolation_level": "read_committed",
     "metadata_max_age_ms": 10_000,  # how soon new topics and partitions are noticed
 }
@@ -68,8 +70,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._link = Link(settings)
         self._kafka, topics = self._link.open_consumer(options)
         self.needs_seek = True
-        self._topics = settings.all_topics
-        self._sought_ids = self._topic_ids()
+        self._sought_logs = self._logs()
         for topic in set(settings.all_topics) - topics:
             log.warning("topic %r does not exist, or may not be read; waiting for it", topic)
         self._kafka.subscribe(settings.all_topics, listener=self)
@@ -124,13 +125,13 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             log.warning("Kafka: %s; trying again", error)
             self.needs_seek = True
             return {}
-        if self._topic_ids() != self._sought_ids:
+        if self._logs() - self._sought_logs:
             self.needs_seek = True
         return {partition_name(partition): messages for partition, messages in polled.items()}
 
     def assignment(self) -> set[str]:
         """The partitions to `seek`. A rebalance from now on sets `needs_seek` again."""
-        self.needs_seek, self._sought_ids = False, self._topic_ids()
+        self.needs_seek, self._sought_logs = False, self._logs()
         return set(map(partition_name, self._kafka.assignment()))
 
     def seek(self, offsets: Mapping[str, int]) -> None:
@@ -170,8 +171,17 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def close(self) -> None:
         self._kafka.close(timeout_ms=CLOSE_MS)
 
-    def _topic_ids(self) -> list[str | None]:
-        return [topic_id(self._kafka, topic) for topic in self._topics]
+    def _logs(self) -> set[tuple[TopicPartition, str | None, int | None]]:
+        """What the offsets refer to. A new topic of the same name, or a new leader, may have other messages.
+
+        Kafka gives none of a new leader's messages to a client that does not know its epoch.
+        """
+        cluster = self._kafka._cluster
+        return {
+            (partition, topic_id(self._kafka, partition.topic), cluster.leader_epoch_for_partition(partition))
+            for partition in self._kafka.assignment()
+            if cluster.leader_for_partition(partition) != NO_LEADER
+        }
 
 
 class Producer:

@@ -8,6 +8,7 @@ from threading import Thread
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
+from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
     KafkaConnectionError,
     KafkaError,
@@ -35,6 +36,14 @@ log = logging.getLogger(__name__)
 # At DEBUG these print every request, and so the password.
 for _name in "kafka.net.connection", "kafka.protocol.parser":
     logging.getLogger(_name).addFilter(lambda record: record.levelno > logging.DEBUG)
+
+
+def _is_abort_marker(_: object, batch: Any) -> bool:
+    """Compaction can empty a transaction's marker, and kafka-python 3.0 fails at one for good."""
+    return bool(batch.is_control_batch and any(record.abort for record in batch))
+
+
+Fetcher.PartitionRecords._contains_abort_marker = _is_abort_marker
 
 
 class Link:

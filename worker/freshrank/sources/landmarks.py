@@ -39,19 +39,15 @@ def survey(settings: Settings, landmarks: Mapping[str, Landmark], only: set[str]
     """What Kafka has now of these partitions, or of all."""
     with looking(settings) as (kafka, topics):
         ids = {topic: topic_id(kafka, topic) for topic in topics.intersection(settings.all_topics)}
-        found = {
-            partition: span
-            for topic in ids
-            for partition, span in bounds(kafka, topic).items()
-            if only is None or partition_name(partition) in only
-        }
+        found = {partition: span for topic in ids for partition, span in bounds(kafka, topic, only).items()}
         marks = {p: landmarks[partition_name(p)] for p in found if partition_name(p) in landmarks}
         spans = {
             p: range(mark.offset, mark.offset + 1) for p, mark in marks.items() if mark.offset in found[p]
         }
         digests = {(m.topic, m.partition): _digest(m) for m in read_spans(kafka, spans)}
-        if spans:
-            raise Unreachable(f"Kafka does not give the messages of {', '.join(map(partition_name, spans))}")
+        # An answer with no message is an answer: before Kafka 4.0, compaction may take a log's whole end.
+        if silent := [partition_name(p) for p in spans if kafka.highwater(p) is None]:
+            raise Unreachable(f"Kafka does not give the messages of {', '.join(silent)}")
         return {
             partition_name(p): _extent(ids[p.topic], span, marks.get(p), digests.get(p))
             for p, span in sorted(found.items())

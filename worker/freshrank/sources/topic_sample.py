@@ -53,11 +53,15 @@ def looking(settings: Settings) -> Iterator[tuple[Any, set[str]]]:
         kafka.close(timeout_ms=CLOSE_MS)
 
 
-def bounds(kafka: Any, topic: str) -> dict[TopicPartition, range]:
-    """The offsets that each partition has."""
+def bounds(kafka: Any, topic: str, only: set[str] | None = None) -> dict[TopicPartition, range]:
+    """The offsets that these partitions have, or all."""
     partitions = [TopicPartition(topic, number) for number in sorted(kafka.partitions_for_topic(topic) or ())]
-    firsts = kafka.beginning_offsets(partitions, timeout_ms=BOOTSTRAP_MS)
-    ends = kafka.end_offsets(partitions, timeout_ms=BOOTSTRAP_MS)
+    partitions = [p for p in partitions if only is None or partition_name(p) in only]
+    try:
+        firsts = kafka.beginning_offsets(partitions, timeout_ms=BOOTSTRAP_MS)
+        ends = kafka.end_offsets(partitions, timeout_ms=BOOTSTRAP_MS)
+    except KeyError as left_out:
+        raise Unreachable(f"Kafka has no leader for {partition_name(*left_out.args)}") from None
     return {partition: range(firsts[partition], ends[partition]) for partition in partitions}
 
 

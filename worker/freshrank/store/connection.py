@@ -54,7 +54,8 @@ class Endpoint:
             return self._client
         self._client.close()
         options = {"port": 6379} | self._options
-        options.pop("db", None)  # only 0 gets this far
+        if options.pop("db", 0):  # Redis has refused it by now, but Valkey 9 may not have
+            raise FreshrankError(f"{self.address} is a cluster: name no database in redis_url")
         return Cluster(ssl=bool(options.pop("connection_class", None)), **options)
 
     def hang_up(self) -> None:
