@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo chaos bench test test-docker lint lock
+.PHONY: demo chaos bench test test-docker lint docs lock
 
 demo: $(VENV)/demo.installed
 	$(BIN)/freshrank demo $(ARGS)
@@ -25,6 +25,9 @@ lint: $(VENV)/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/dev.installed
+	$(BIN)/python docs/write_settings.py
 
 # Keeps the pins that still fit pyproject.toml; ARGS=--upgrade takes the newest.
 # Each file is held to the one before, so the image runs the versions that the tests ran.

@@ -34,7 +34,7 @@ def test_it_returns_to_the_previous_tables_and_teaches_them_what_they_missed(sta
     learn(store, events)
     rebuild(stack.settings())
     good = Replica.load(store)
-    rebuild(stack.settings(factors=2))
+    rebuild(stack.settings(factors=8))
     learn(store, [Event(user, "novelty", ts=events[-1].ts + 1) for user in ("eve", "joe")])
 
     assert roll_back(stack.settings()).number == 1

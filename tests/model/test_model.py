@@ -106,7 +106,7 @@ def test_a_low_rating_replaces_an_earlier_one_and_pulls_nothing_up(trained, rebu
 
 def test_repeats_raise_confidence_in_a_rebuild():
     def lead_of_tea(repeats):
-        model = Model(rebuild_passes=0, factors=2)
+        model = Model(rebuild_passes=0, factors=8)
         model.learn(Event(f"{drink}-{u}", drink) for u in range(200) for drink in ("tea", "coffee"))
         model.learn(Event(u, item) for u in range(20) for item in ["cup", "coffee", *["tea"] * repeats])
         model.rebuild()

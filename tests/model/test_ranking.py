@@ -135,7 +135,7 @@ def test_by_rating_one_five_star_vote_does_not_top_the_list():
 @pytest.fixture(scope="module")
 def large():
     """A catalogue too large for a quick search to cover, with factors that outweigh the trend."""
-    random, model = np.random.default_rng(0), Model(factors=20)
+    random, model = np.random.default_rng(0), Model(factors=8)
     taken = random.permutation([*range(LARGE_CATALOGUE + 1000), *random.zipf(1.2, 30_000) % 20_000])
     model.learn(Event(n // 5, item, ts=n) for n, item in enumerate(taken.tolist()))
     model.learn(Event("ann", item, ts=len(taken)) for item in model.items.names[:3])
