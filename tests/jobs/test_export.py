@@ -1,3 +1,6 @@
+import json
+from functools import partial
+
 import pytest
 
 from freshrank import Event, FreshrankError
@@ -44,14 +47,38 @@ def test_one_users_export_holds_nobody_else(store, recommender, tmp_path):
     learn(store, clicks("ann", "tent", "lamp") + clicks("bob", "stove"))
     recommender.forget("eve")
     assert back_up(store, tmp_path / "ann.jsonl", ["ann", "nobody"]) == 2
-    assert [line[:13] for line in (tmp_path / "ann.jsonl").read_text().splitlines()] == ['{"user":"ann"'] * 2
+    assert [json.loads(line)["user"] for line in (tmp_path / "ann.jsonl").read_text().splitlines()] == [
+        "ann"
+    ] * 2
+
+
+def test_no_mapping_or_encoding_changes_a_restore(stack, store, recommender, tmp_path):
+    events = [Event("Žofie", "é", "purchase", 4, ts=35_000)]
+    learn(store, events)
+    back_up(store, backup := tmp_path / "backup.jsonl")
+    store.client.flushall()
+    mapping = {"user": "userId", "ts": "when", "types": {"purchase": "view"}, "rated_types": ["review"]}
+    import_files(stack.settings(mapping=mapping, encoding="cp1252"), [backup], silent)
+    assert recommender.history("Žofie") == events
+
+
+def test_a_newer_backup_erases_whom_an_older_one_has_brought_back(stack, store, recommender, tmp_path):
+    learn(store, clicks("ann", "tent"))
+    back_up(store, older := tmp_path / "older.jsonl")
+    recommender.forget("ann")
+    back_up(store, newer := tmp_path / "newer.jsonl")
+    store.client.flushall()
+    for backup, left in (older, 1), (newer, 0):
+        import_files(stack.settings(), [backup], silent)
+        assert len(recommender.history("ann")) == left
 
 
 def test_a_failed_export_spares_the_last_backup(store, tmp_path):
     learn(store, clicks("ann", "tent"))
     backup = tmp_path / "backup.jsonl"
     backup.write_text("last night's")
-    store.client.delete(store.keys.names)
-    with pytest.raises(FreshrankError):
-        back_up(store, backup)
+    for damage in partial(store.client.delete, store.keys.names), store.client.flushall:
+        damage()
+        with pytest.raises(FreshrankError):
+            back_up(store, backup)
     assert backup.read_text() == "last night's" and list(tmp_path.iterdir()) == [backup]

@@ -11,6 +11,7 @@ from freshrank.jobs.replay import replay_files
 from freshrank.jobs.rollback import roll_back
 from freshrank.local.shop import DEPARTMENTS
 from freshrank.progress import silent
+from freshrank.sources.mapping import encode_message
 from freshrank.store import dead_letters, shards
 from freshrank.store.replica import Replica
 from harness import clicks, consume, items, learn, popularity, shop, stored_list, trending
@@ -35,14 +36,14 @@ def test_nothing_is_left_of_a_forgotten_user_and_nothing_of_others_goes(
     junk = [
         b'{"user": "%b", "item": "tent", "rating": 660}' % ANN.encode(),
         b'{"userId":"%b", "it' % ANN.encode(),
-        b'{"user": "bob", "item": "%b", "rating": 660}' % ANN[:3].encode(),
+        b'{"user": "bob", "item": "tent", "user_age": 42, "rating": 660}',
     ]
     send(topic, [Event(ANN, "tent", id="e1"), Event(ANN, "lamp", rating=4), *clicks("bob", "tent"), *junk])
     consume(stack.settings(topic), store, 6)
     rebuild(stack.settings())
     assert traces(store, ANN) and dead_letters.usage(store).letters == 3
 
-    assert [recommender.forget(ANN) for _ in range(2)] == [2, 0]
+    assert [recommender.forget(ANN, 42) for _ in range(2)] == [2, 0]
     assert not traces(store, ANN) and not recommender.recommend(ANN).personal
     assert [letter.value for letter in dead_letters.read(store)] == junk[2:]
     assert shards.count_events(store) == len(recommender.history("bob")) == 1 and stored_list(store, "bob")
@@ -75,6 +76,30 @@ def test_what_the_user_does_afterwards_counts_even_when_the_topic_is_read_again(
         consume(stack.settings(topic, batch_size=batch_size), store, 4)
         assert [event.item for event in recommender.history(ANN)] == ["lamp"]
         assert dead_letters.usage(store).letters == 0
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_what_came_before_the_request_goes_whatever_time_it_bears(stack, store, send, batch_size):
+    topic, sent = stack.create_topic(1), time.time() - 1000  # the worker lags
+    before = [
+        Event(ANN, "tent", ts=sent + 5),
+        Event(ANN, "lamp", ts=4e9),
+        encode_message(Event(ANN, "stove")),
+    ]
+    junk = b'{"user": "%b", "it' % ANN.encode()
+    send(topic, [*before, Event(ANN, type="forget"), junk], timestamp_ms=int(sent * 1000))
+    consume(stack.settings(topic, batch_size=batch_size), store, 5)
+    assert not traces(store, ANN)
+
+
+def test_a_replayed_request_spares_what_came_after_it(stack, store, topic, recommender, tmp_path):
+    learn(store, clicks(ANN, "today's"))
+    (file := tmp_path / "events.csv").write_text(
+        f"user,item,type,ts\n{ANN},old,,1700000000\n{ANN},,forget,1700000001\n"
+    )
+    replay_files(stack.settings(topic), [file], silent)
+    consume(stack.settings(topic), store, 2)
+    assert [event.item for event in recommender.history(ANN)] == ["today's"]
 
 
 def test_an_event_that_was_read_before_the_forgetting_is_not_committed_after_it(

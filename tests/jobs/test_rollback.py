@@ -51,6 +51,15 @@ def test_it_returns_to_the_previous_tables_and_teaches_them_what_they_missed(sta
     assert generations.last_hold(store, generations.current(store)) is None
 
 
+def test_it_brings_back_no_limit_that_would_delete_events(stack, store):
+    learn(store, clicks("ann", "tent"))
+    rebuild(stack.settings(max_history=5))
+    rebuild(stack.settings(max_history=100, type_weights={"share": 2}))
+    roll_back(stack.settings())
+    settings = generations.current(store).model_settings
+    assert (settings.max_history, settings.type_weights["share"]) == (100, 2)
+
+
 def test_a_running_worker_follows_both_ways(stack, store, send, topic):
     events = shop(300)
     with running(stack.settings(topic)) as until:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from freshrank.events import Event, key_of
+from freshrank.events import FORGET, Event, key_of
 from freshrank.model.jit import Array, f32
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
@@ -69,7 +69,7 @@ def read_log(path: Path, given: Settings, progress: Progress) -> Log:
     file, settings = EventFile(path, given), given.model()
     events: list[Event] = []
     found = survey(file, settings, partial(progress, "Reading"), lambda block: events.extend(block.events()))
-    log = Log(events, settings)
+    log = Log([event for event in events if event.type != FORGET], settings)
     log.skipped = found.skipped
     return log
 

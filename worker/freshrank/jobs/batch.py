@@ -1,16 +1,17 @@
 """A batch: valid events, and for each shard a ledger of what else its commit holds."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from freshrank.errors import BadEvent, UnknownType
-from freshrank.events import FORGET, Event, key_of, key_of_id
+from freshrank.events import CLOCK_SKEW, FORGET, Event, key_of, key_of_id
 from freshrank.products import Product
 from freshrank.settings import ModelSettings
 from freshrank.sources.kafka import Message
 from freshrank.sources.mapping import MAX_RECORD_SIZE
-from freshrank.sources.messages import Reader
+from freshrank.sources.messages import Reader, sent_at
 from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.keys import shard_of
 from freshrank.store.shards import Ledger
@@ -22,6 +23,7 @@ Content = Event | Product | BadEvent
 class Batch:
     events: list[Event] = field(default_factory=list)
     keys: list[int] = field(default_factory=list)  # by which a history knows a copy of each event
+    doubted: set[int] = field(default_factory=set)  # keys of events whose own time was missing or wrong
     forgets: list[Event] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
     ledgers: defaultdict[int, Ledger] = field(default_factory=lambda: defaultdict(Ledger))
@@ -29,6 +31,7 @@ class Batch:
     conflicts: int = 0  # shards done again, because another process had written one of their users
     usable: Counter[str] = field(default_factory=Counter)  # events and products, by topic
     unknown: Counter[str] = field(default_factory=Counter)  # events of unknown types, by topic
+    read_at: float = field(default_factory=time.time)
 
     @property
     def dead_letters(self) -> list[DeadLetter]:
@@ -37,6 +40,9 @@ class Batch:
     def add(self, event: Event, origin: str) -> None:
         """An event with no id is known by its origin, which is the same each time that it is read."""
         if event.type == FORGET:
+            if event.ts:  # what came before it may bear a later time, by another clock
+                times = (e.ts for e in self.events if e.user == event.user and e.ts)
+                event.ts = max([event.ts, *(ts for ts in times if ts <= event.ts + CLOCK_SKEW)])
             self.forgets.append(event)
         else:
             self.events.append(event)
@@ -47,6 +53,10 @@ class Batch:
             # The time tells apart the same offset of a topic that was made again.
             origin = f"{message.topic}:{message.partition}:{message.offset}:{message.timestamp}:{place}"
             self.add(content, origin)
+            # The time of reading would put it after a request to forget it that is still to be read.
+            if (content.ts is None or content.ts > self.read_at + CLOCK_SKEW) and content.type != FORGET:
+                content.ts = sent_at(message)
+                self.doubted.add(self.keys[-1])
         else:
             self.products.append(content)
 
@@ -85,9 +95,6 @@ def decode(
         batch.usable[messages[0].topic] += usable
         for shard in touched:
             batch.ledgers[shard].offsets[partition] = stored[shard], messages[-1].offset + 1
-    if forgotten := {request.user for request in batch.forgets}:
-        for ledger in batch.ledgers.values():
-            ledger.dead = [letter for letter in ledger.dead if forgotten.isdisjoint(letter.users)]
     return batch
 
 

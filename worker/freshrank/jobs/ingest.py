@@ -26,6 +26,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
     # These two come before their offsets move: doing them twice does no harm.
     catalogue.update(store, batch.products)
     erasure.forget(store, batch.forgets)
+    _drop_forgotten_letters(store, batch)
     events, keys = batch.events, batch.keys
     ledgers: dict[int, shards.Ledger] = batch.ledgers
     first_try = True
@@ -33,7 +34,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         # 1. Load the batch's users, but let no forgotten event come back.
         groups = by_shard({event.user for event in events})
         horizons = erasure.horizons(store, groups)
-        admitted, admitted_keys = _admitted(horizons, events, keys)
+        admitted, admitted_keys = _admitted(horizons, events, keys, batch.doubted)
         before = shards.load(store, {event.user for event in admitted})
         model = records.unpack(store, items, before)
 
@@ -65,12 +66,23 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         events, keys, first_try = list(compress(events, again)), list(compress(keys, again)), False
 
 
+def _drop_forgotten_letters(store: Store, batch: Batch) -> None:
+    named = {user for letter in batch.dead_letters for user in letter.users}
+    if times := erasure.horizons(store, by_shard(named)).times:
+        for ledger in batch.ledgers.values():
+            ledger.dead = [
+                letter
+                for letter in ledger.dead
+                if all((letter.timestamp or 0) / 1000 > times[user] for user in letter.users if user in times)
+            ]
+
+
 def _admitted(
-    horizons: erasure.Horizons, events: list[Event], keys: list[int]
+    horizons: erasure.Horizons, events: list[Event], keys: list[int], doubted: set[int]
 ) -> tuple[list[Event], list[int]]:
     if not horizons.times:
         return events, keys
-    times = np.array([event.ts for event in events], float)
+    times = np.array([None if key in doubted else e.ts for e, key in zip(events, keys, strict=True)], float)
     admitted = horizons.admit((event.user for event in events), np.arange(len(events)), times)
     return list(compress(events, admitted)), list(compress(keys, admitted))
 

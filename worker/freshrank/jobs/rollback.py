@@ -11,6 +11,9 @@ from freshrank.store.generations import Manifest
 from freshrank.store.replica import Replica
 from freshrank.store.store import Store
 
+# These say what is stored, and an older value could delete events.
+KEPT = "max_history", "user_retention_days", "item_retention_days", "expire_ratings"
+
 
 def roll_back(settings: Settings, progress: Progress = silent) -> Manifest:
     """No history changes. The generation that it leaves becomes the previous one."""
@@ -19,6 +22,9 @@ def roll_back(settings: Settings, progress: Progress = silent) -> Manifest:
         current, previous = generations.current(store), generations.previous(store)
         if not current or not previous:
             raise FreshrankError("there is no earlier generation to return to")
+        previous.settings |= {name: current.settings[name] for name in KEPT}
+        weights = current.model_settings.type_weights | previous.model_settings.type_weights
+        previous.settings["type_weights"] = weights
         handover.watch(current.number)
         generations.stage(store, previous, handover.token)
         started = time.monotonic()
@@ -26,18 +32,16 @@ def roll_back(settings: Settings, progress: Progress = silent) -> Manifest:
         seconds = time.monotonic() - started
 
         # Its trend and its items stopped where the stream then stood.
-        stopped_at, active = float(replica.items.tables.shared[0]["now"]), dict[str, bytes]()
+        stopped_at, blobs = float(replica.items.tables.shared[0]["now"]), dict[str, bytes]()
         for chunk, share in shards.scan(store):
-            active |= {
-                u: blob for u, blob in chunk.items() if records.entries_of(blob)["ts"][-1] > stopped_at
-            }
+            blobs |= chunk
             progress("Reading histories", share)
-        model = records.unpack(store, replica.items, active)
+        model = records.unpack(store, replica.items, blobs)
         progress("Catching up", None)
         model.absorb(*model.take_after(stopped_at))
 
         generations.hold(store, f"generation {current.number} was rolled back")
         handover.switch(model, replica, previous, seconds)
-        del model, active
+        del model, blobs
         finish(replica, settings.list_length, progress)
         return previous

@@ -68,7 +68,7 @@ class Model(Lookups):
         return added + self.absorb(*self.entries_of(events, [key_of_id(e.id) if e.id else 0 for e in events]))
 
     def forget(self, user: str) -> int:
-        """Erase a user's history and vectors; return how many events they had. A rebuild undoes the rest."""
+        """Erase all of a user's history and vectors; return how many events. A rebuild undoes the rest."""
         with self.items.lock:
             row = self.users.rows[self.users.find([as_id(user, "user")])[0]]
             erased, row["length"], row["folded"] = int(row["length"]), 0, False

@@ -92,6 +92,8 @@ class EventFile(Table):
 
     def _mapping_for(self, names: Sequence[str]) -> FieldMapping:
         """A preset does not keep a file of plain columns from being read."""
+        if "freshrank" in names:  # our own export
+            return FieldMapping()
         is_plain = not _has(self._mapping.item, names) and candidates("item", EVENT_NAMES, names)
         return self._settings.mapping if is_plain else self._mapping
 
@@ -130,7 +132,7 @@ class EventFile(Table):
 
     def _check(self, sample: list[Record]) -> None:
         names = tuple(dict.fromkeys(chain.from_iterable(sample)))
-        if not sample:
+        if not sample or "freshrank" in names:
             return
         paths = self._settings.mapping.paths()
         # The first records of JSON Lines need not have every key, and a vendor's may be about no item.

@@ -15,8 +15,9 @@ from freshrank.sources.values import as_type, to_event
 
 MAX_RECORD_SIZE = 2**20
 OVERSIZE = "larger than the limit of 1 MB"
+MARK = b'{"freshrank":1,'
 # A row of a file that has no times is not of the moment at which it was sent.
-UNDATED = b'{"freshrank":1,"undated":true,'
+UNDATED = MARK + b'"undated":true,'
 OBJECT = msgspec.json.Decoder(Record)
 
 _FIELDS = frozenset(Event.__struct_fields__)
@@ -87,7 +88,7 @@ class Mapper:
 
 def encode_message(event: Event) -> bytes:
     """The plain message, marked so that no worker applies its mapping to it."""
-    return (UNDATED if event.ts is None else b'{"freshrank":1,') + _encode(event)[1:]
+    return (UNDATED if event.ts is None else MARK) + _encode(event)[1:]
 
 
 def _looks_plain(record: Record) -> bool:

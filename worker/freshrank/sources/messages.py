@@ -11,12 +11,18 @@ from freshrank.products import Product
 from freshrank.settings import Settings
 from freshrank.sources.framing import Unframer
 from freshrank.sources.kafka import Message
-from freshrank.sources.mapping import MAX_RECORD_SIZE, UNDATED, Mapper
+from freshrank.sources.mapping import MARK, MAX_RECORD_SIZE, UNDATED, Mapper
 from freshrank.sources.presets import mapping_of
 from freshrank.sources.products import decode_product
 
-USER_KEY = r"uid|(?:user|customer|visitor|anonymous)[a-z_-]{0,10}"
+USER_KEY = r"uid|(?:user|customer|visitor|anonymous)(?:[a-z_-]{0,8}id|[_-]?(?:name|key))?"
 JSON_ID = r'"(?:[^"\\]|\\.)*+"|\d+'
+
+
+def sent_at(message: Message) -> float | None:
+    """A producer can put anything in a record's time."""
+    seconds = (message.timestamp or 0) / 1000
+    return seconds if 0 < seconds < MAX_TIME else None
 
 
 class Reader:
@@ -34,13 +40,11 @@ class Reader:
             return decode_product(msgspec.json.encode(body) if isinstance(body, dict) else body, message.key)
         mapper = self._mapper
         events = mapper.from_record(body, topic) if isinstance(body, dict) else mapper.from_json(body, topic)
-        # A producer can put anything in a record's time.
-        if 0 < (sent := (message.timestamp or 0) / 1000) < MAX_TIME:
-            for event in events:
-                if event.type == FORGET:
-                    event.ts = max(sent, event.ts or sent)
-                elif event.ts is None and not (message.value or b"").startswith(UNDATED):
-                    event.ts = sent
+        for event in events:
+            if event.type == FORGET and not (event.ts and (message.value or b"").startswith(MARK)):
+                event.ts = max(filter(None, [event.ts, sent_at(message)]), default=None)  # unless replayed
+            elif event.ts is None and not (message.value or b"").startswith(UNDATED):
+                event.ts = sent_at(message)
         return events
 
     def users_in(self, message: Message) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Users who go: forgotten on request, or expired after a long silence."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from sys import maxsize
@@ -10,11 +10,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from freshrank.events import CLOCK_SKEW, DAY, FORGET, Event, key_of, key_of_id, spell_key
+from freshrank.events import CLOCK_SKEW, DAY, FORGET, Event, key_of, key_of_id, spell_key, spelled_key
 from freshrank.model.jit import Array
 from freshrank.settings import ModelSettings
 from freshrank.store import dead_letters, lists, records, shards
-from freshrank.store.keys import SHARDS, shard_of
+from freshrank.store.keys import SHARDS
 from freshrank.store.store import Store
 
 VERSION = b"version"  # the one field of a `forgotten` hash that is no user's key
@@ -49,22 +49,23 @@ def horizons(store: Store, groups: Mapping[int, Iterable[str]]) -> Horizons:
     return found
 
 
-def forget(store: Store, requests: Iterable[Event]) -> int:
+def forget(store: Store, requests: Sequence[Event]) -> int:
     """Erase all that each user did up to their request's time. Returns how many events that was.
 
     Doing it again changes nothing, so it finishes one that was interrupted.
     """
-    erased, users = 0, set()
+    erased, users, names = 0, set(), _names_behind(store, requests)
     for request in requests:
-        user, now = request.user, time.time()
-        at = now if request.ts is None else min(request.ts, now)
+        user, now = names.get(request.user, request.user), time.time()
+        shard = store.keys.shards[key_of_id(user) % SHARDS]
+        at = now if request.ts is None or request.ts > now + CLOCK_SKEW else request.ts
         users.add(user)
         while True:
-            [blob] = shards.load(store, [user]).values()
+            blob = store.client.hget(shard.users, user) or b""
             entries = records.entries_of(blob)
             # What came before the request may bear a later time, by another clock.
             horizon = entries["ts"][entries["ts"] <= at + CLOCK_SKEW].max(initial=at)
-            earlier = store.client.hget(store.keys.shards[shard_of(user)].forgotten, key_of(user))
+            earlier = store.client.hget(shard.forgotten, key_of_id(user))
             if float(earlier or -np.inf) >= at:  # this request again: what has come since stays
                 horizon = at
             later = entries[entries["ts"] > horizon]
@@ -76,9 +77,9 @@ def forget(store: Store, requests: Iterable[Event]) -> int:
         for user in users:
             store.forgotten.pop(key_of_id(user) % SHARDS, None)
         _drop_lists(store, users)
-        for shard, letters in dead_letters.pages(store):
+        for number, letters in dead_letters.pages(store):
             if theirs := [letter.source for letter in letters if not users.isdisjoint(letter.users)]:
-                dead_letters.amend(store, shard, dict.fromkeys(theirs))
+                dead_letters.amend(store, number, dict.fromkeys(theirs))
     return erased
 
 
@@ -114,6 +115,14 @@ def drop_orphans(store: Store) -> None:
         key.decode().removeprefix(store.keys.top_prefix) for key in islice(keys, shards.SCAN_SIZE)
     ]:
         _drop_lists(store, [user for user, blob in shards.load(store, users).items() if not blob])
+
+
+def _names_behind(store: Store, requests: Sequence[Event]) -> dict[str, str]:
+    """A backup knows the forgotten by their keys, but an older one may have brought their records back."""
+    keys = {key for request in requests if (key := spelled_key(request.user))}
+    stored = (store.client.hkeys(store.keys.shards[shard].users) for shard in {key % SHARDS for key in keys})
+    users = (name.decode() for names in stored for name in names)
+    return {spell_key(key): user for user in users if (key := key_of(user)) in keys}
 
 
 def _erase(
