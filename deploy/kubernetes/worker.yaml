@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: freshrank-worker
 spec:
-  replicas: 2 # more than the topics have partitions would be idle
+  replicas: 2 # more than the largest topic has partitions would be idle
   selector:
     matchLabels: &labels {app.kubernetes.io/component: worker}
   template:

@@ -57,7 +57,7 @@ def test_a_retired_item_can_be_reranked_and_comes_back_with_an_event(stack, stor
     learn(store, clicks("ann", "old"))
     wait(401)
     learn(store, clicks("ann", "new"))
-    rebuild(stack.settings())
+    rebuild(stack.settings(), lambda step, _: step == "Fitting" and learn(store, clicks("ann", "new")))
     assert items(recommender.rerank("ann", ["old", "new"])) == ["new", "old"]
     assert items(recommender.trending()) == ["new"]
     learn(store, clicks("bob", "old"))

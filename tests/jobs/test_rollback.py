@@ -51,6 +51,15 @@ def test_it_returns_to_the_previous_tables_and_teaches_them_what_they_missed(sta
     assert generations.last_hold(store, generations.current(store)) is None
 
 
+def test_an_idle_user_who_comes_meanwhile_is_not_learned_twice(stack, store):
+    learn(store, clicks("ann", "tent", "lamp"))
+    rebuild(stack.settings())
+    roll_back(
+        stack.settings(), lambda step, _: step == "Catching up" and learn(store, clicks("ann", "stove"))
+    )
+    assert popularity(Replica.load(store)) == {"tent": 1, "lamp": 1, "stove": 1}
+
+
 def test_it_brings_back_no_limit_that_would_delete_events(stack, store):
     learn(store, clicks("ann", "tent"))
     rebuild(stack.settings(max_history=5))

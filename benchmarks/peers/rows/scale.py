@@ -1,4 +1,4 @@
-"""A million items from end to end: import, rebuild, lookups, a worker, and a switch of generations under it."""
+"""A million items from end to end: import, rebuild, lookups, a worker, and a switch of generations."""
 
 import os
 import time
@@ -133,7 +133,7 @@ def consume(stack, worker, events):
 
 
 def switch(stack, worker, events):
-    """The longest wait of a few events for their commit, from when the tables are staged until after the switch."""
+    """The longest wait of a few events for their commit, from the staging until after the switch."""
     store, waits, events = stack.store, [], iter(events)
     old = generations.current(store).number
     with stack.started("rebuild") as rebuild, closing(Producer(stack.settings, hasty=True)) as producer:

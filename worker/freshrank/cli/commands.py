@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -65,6 +66,7 @@ def run(settings: "Settings") -> None:
         from freshrank.jobs.monitor import monitored
 
         gc.freeze()  # else each full collection walks numba's objects
+        sys.setswitchinterval(0.0005)  # each answer from Redis waits this long while a generation is loading
         gc.set_threshold(100_000)  # a batch's messages are no garbage until it ends
         with monitored(settings) as worker:
             worker.run(stop)

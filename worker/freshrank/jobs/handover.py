@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
+import numpy as np
+
 from freshrank.jobs import refresh
 from freshrank.model.model import Model
+from freshrank.model.tables import RETIRED
 from freshrank.progress import Progress
-from freshrank.store import generations, lease, records, shards
+from freshrank.store import generations, lease, names, records, shards
 from freshrank.store.generations import Manifest
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status
@@ -23,6 +26,7 @@ class Handover:
 
     def __init__(self, store: Store, token: str) -> None:
         self.store, self.token = store, token
+        self.learned_until = -np.inf  # for tables that have learned more than their model holds
         self._watched: int | None = None
 
     def watch(self, generation: int) -> None:
@@ -40,9 +44,15 @@ class Handover:
 
     def catch_up(self, model: Model) -> None:
         """Learn the histories that have changed. What the model has already, it knows by its key."""
-        changed = records.unpack(self.store, model.items, shards.take_changed(self.store)).users
+        store, items = self.store, model.items
+        changed = records.unpack(store, items, shards.take_changed(store)).users
         owners, places = changed.in_time_order()
-        model.absorb(model.users.add(changed.row_of)[owners], changed.entries[places])
+        entries = changed.entries[places]
+        # It never had the events of retired items, and they must not bring those back.
+        unlisted = np.unique(entries["item"][items.tables.flags[entries["item"]] & RETIRED > 0])
+        retired = unlisted[names.idle(store, items.keys[unlisted], items.settings.item_retention_days)]
+        due = ~np.isin(entries["item"], retired) & (entries["ts"] > self.learned_until)
+        model.absorb(model.users.add(changed.row_of)[owners[due]], entries[due])
 
     def switch(self, model: Model, replica: Replica, manifest: Manifest, seconds_to_write: float) -> None:
         """`replica` is of the staged generation, and `model` is over its items."""

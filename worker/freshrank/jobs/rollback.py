@@ -32,16 +32,17 @@ def roll_back(settings: Settings, progress: Progress = silent) -> Manifest:
         seconds = time.monotonic() - started
 
         # Its trend and its items stopped where the stream then stood.
-        stopped_at, blobs = float(replica.items.tables.shared[0]["now"]), dict[str, bytes]()
+        stopped_at = handover.learned_until = float(replica.items.tables.shared[0]["now"])
+        active: dict[str, bytes] = {}
         for chunk, share in shards.scan(store):
-            blobs |= chunk
+            active |= {u: b for u, b in chunk.items() if records.entries_of(b)["ts"][-1] > stopped_at}
             progress("Reading histories", share)
-        model = records.unpack(store, replica.items, blobs)
+        model = records.unpack(store, replica.items, active)
         progress("Catching up", None)
         model.absorb(*model.take_after(stopped_at))
 
         generations.hold(store, f"generation {current.number} was rolled back")
         handover.switch(model, replica, previous, seconds)
-        del model, blobs
+        del model, active
         finish(replica, settings.list_length, progress)
         return previous

@@ -1,6 +1,7 @@
 """`freshrank run`: poll, decode, ingest, write lists; and in between, the chores."""
 
 import logging
+import time
 from contextlib import closing, suppress
 from threading import Event as Flag
 
@@ -138,6 +139,7 @@ class Worker:
             standing = self.lookout.survey(self.consumer.assignment())
         except Unreachable as error:
             log.warning("%s; trying again", error)
+            time.sleep(POLL_SECONDS)
             self.consumer.needs_seek = True
             return
         self.offsets = standing.offsets

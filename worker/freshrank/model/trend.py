@@ -14,6 +14,8 @@ RESCALE_AT = 1e20  # well within float32
 PRIOR_COUNT = 0.1
 NEVER = -(2**62)  # on the clock
 LARGE_CATALOGUE = 30_000
+SAMPLED = 2**15
+FILLED = 0.75
 
 
 @inner
@@ -80,21 +82,23 @@ def count_leaders(t: Tables, situation: int) -> int:
 
 @inner
 def find_leaders(bias: Array, bins: Array, leaders: Array) -> int:
-    """As many whole bins of a histogram as fit, from the top."""
-    lowest = highest = bias[0]
-    for value in bias:
+    """Those above a cut, which a histogram of a sample sets so that they fill most of `leaders`."""
+    stride = len(bias) // SAMPLED + 1
+    sample = bias[::stride]
+    lowest = highest = sample[0]
+    for value in sample:
         lowest, highest = min(lowest, value), max(highest, value)
-    per_unit = f32((len(bins) - 1) / (highest - lowest + 1e-6))
+    width = (highest - lowest + 1e-6) / (len(bins) - 1)
     clear(bins)
-    for value in bias:
-        bins[np.uint32((highest - value) * per_unit) % len(bins)] += 1
+    for value in sample:
+        bins[np.uint32((highest - value) / width) % len(bins)] += 1
     taken = count = 0
-    while count + bins[taken] <= len(leaders):
+    while (count + bins[taken]) * stride <= FILLED * len(leaders):
         count += bins[taken]
         taken += 1
-    count = 0
+    cut, count = f32(highest - taken * width), 0
     for item, value in enumerate(bias):
-        if (highest - value) * per_unit < taken and count < len(leaders):
+        if value > cut and count < len(leaders):
             leaders[count] = item
             count += 1
     return count

@@ -33,8 +33,8 @@ def names_of(store: Store, keys: Array) -> list[str]:
 
 
 def idle(store: Store, keys: Array, days: float) -> Array:
-    """For each item, whether no event with it has arrived in this long."""
-    oldest = int(max(0, time.time() - days * DAY)).to_bytes(TIME_SIZE, "big")
+    """For each item, whether no event with it has arrived in this long. No days mean never."""
+    oldest = int(days and max(0, time.time() - days * DAY)).to_bytes(TIME_SIZE, "big")
     return np.array([stored < oldest for stored in _fetch(store, keys)], bool)
 
 

@@ -47,7 +47,7 @@ def read(store: Store, crew: Crew, items: Items, progress: Progress) -> int:
     # Rows go by falling popularity, so that those in most use share cache lines and pages.
     order = np.argsort(-events, kind="stable")
     items.add(names.names_of(store, keys[order]))
-    retired = names.idle(store, keys[order], rules.item_retention_days or np.inf)
+    retired = names.idle(store, keys[order], rules.item_retention_days)
     retired &= rules.expire_ratings | (ratings[order] == 0)
     items.tables.flags[: len(items)] = RETIRED * retired
 

@@ -97,7 +97,8 @@ class Replica:
         before = self._place, self.items.catalogue.version
         while True:
             wear = self.items.tables.wear
-            tables, rows = np.nonzero(wear > (0 if everything else WORTH_SAVING))
+            worn = np.flatnonzero(wear > (0 if everything else WORTH_SAVING))  # far quicker than in two axes
+            tables, rows = np.divmod(worn, wear.shape[1])
             if not len(rows) and self._shared_clock == self._clock():
                 self.follow()
                 break
