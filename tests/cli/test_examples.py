@@ -19,7 +19,7 @@ from harness import clicks, shop
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ENDLESS = "run", "serve", "tune"  # or nearly; other tests run these, and here their flags are checked
+ONLY_PARSED = {"run", "serve", "tune", "--ray"}  # these run long, and have tests of their own
 
 
 def blocks(language):
@@ -69,7 +69,7 @@ def test_commands(block, freshrank, live):
             expanded = [
                 str(path) for word in words[1:] for path in (Path().glob(word) if "*" in word else [word])
             ]
-            freshrank(*expanded, *["--help"] * (words[1] in ENDLESS))
+            freshrank(*expanded, *["--help"] * (not ONLY_PARSED.isdisjoint(words)))
         elif words[:1] == ["curl"]:
             with TestClient(create_app(live), "http://localhost") as client:
                 assert client.get(f"http://{words[1]}").json()["items"]
