@@ -1,0 +1,69 @@
+"""Each folder holds a Redis as a release left it, and what that release read from it. Never change one."""
+
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from freshrank import Event, Recommender
+from freshrank.jobs.importer import import_files
+from freshrank.jobs.rollback import roll_back
+from freshrank.local.redis import local_redis
+from freshrank.progress import silent
+from freshrank.settings import Settings
+from freshrank.store import dead_letters
+from freshrank.store.keys import FORMAT
+from freshrank.store.status import read_status
+from harness import items, learn, stored_list, trending
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def folder(request):
+    return Path(__file__).with_name(str(request.param))
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text("utf-8"))
+
+
+@pytest.fixture
+def live(folder, tmp_path):
+    shutil.copy(folder / "dump.rdb", tmp_path)
+    with local_redis("--dir", str(tmp_path)) as redis, closing(Recommender(redis.url)) as recommender:
+        yield recommender
+
+
+def histories(expected):
+    return {user: [Event(*event) for event in facts["history"]] for user, facts in expected["users"].items()}
+
+
+def test_it_opens_whole(live, expected):
+    store, status = live.store, read_status(live.store)
+    assert [status.generation, status.offsets, status.skipped] == [
+        expected[name] for name in ("generation", "offsets", "skipped")
+    ]
+    assert [[d.source, d.reason, d.value.decode()] for d in dead_letters.read(store)] == expected[
+        "dead_letters"
+    ]
+    assert status.users == len(expected["users"]) and trending(store) == expected["trending"]
+    for user, history in histories(expected).items():
+        facts = expected["users"][user]
+        assert live.history(user) == history and stored_list(store, user) == facts["list"]
+        assert items(live.recommend(user, 5)) == facts["live"]
+        assert live.predict(user, "Road Pump") == pytest.approx(facts["rating"], abs=0.01)
+
+    again = live.recommend("Žofie", categories=["bikes"])  # a repeatable category
+    assert again.titles == {"Road Pump": "Žlutá pumpa"}
+    assert expected["hidden"] not in items(live.trending(1000))
+
+
+def test_it_goes_on(live, expected, folder):
+    settings = Settings.of(redis_url=live.settings.redis_url, user_retention_days=0, item_retention_days=0)
+    assert roll_back(settings).number == expected["generation"] - 1
+    assert import_files(settings, [folder / "imported.jsonl"], silent).added == 0  # one user is forgotten
+    learn(live.store, [new := Event("Žofie", "Road Helmet", "share", ts=1_700_000_200)])
+    for user, history in histories(expected).items():
+        assert live.history(user) == history + [new] * (user == "Žofie")
