@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, TypedDict, TypeVar, Unpack
 
 import numpy as np
@@ -22,6 +23,7 @@ MAX_IDS = 10_000  # in any one list that a caller gives
 REASONS = 3
 
 A = TypeVar("A", bound=Answer)
+_recommendation = partial(tuple.__new__, Recommendation)  # its own constructor takes twice as long
 
 
 class Options(TypedDict, total=False):
@@ -101,7 +103,7 @@ class Lookups(ABC):
             row, flags = items.row_of.get(as_id(item, "item"), -1), _flags(items, exclude, categories)
             known = row >= 0 and bool(items.tables.neighbours[row]["support"])
             ranking.similar(items.tables, row, flags, rows[: n * known], scores[: n * known])
-            return _ranking(scope, rows, scores, known)
+            return _ranking(scope, rows.tolist(), scores.tolist(), known)
 
     def titles(self, items: Iterable[str]) -> dict[str, str]:
         """Of those of the items that have one in the catalogue."""
@@ -152,11 +154,11 @@ def _rankings(
         flags = _only(flags, [among]) & ~np.uint8(RETIRED)
     if include_seen:
         flags = flags | SEEN_TOO
-    answers = []
-    for row, listed, scores, personal in zip(rows, *rank(items, users, rows, n, flags), strict=True):
-        answers.append(_ranking(scope, listed, scores, bool(personal)))
-        if explain:
-            _explain(answers[-1], scope, row, listed[listed >= 0])
+    lists, scores, personal = rank(items, users, rows, n, flags)
+    answers = list(map(partial(_ranking, scope), lists.tolist(), scores.tolist(), personal.tolist()))
+    if explain:
+        for answer, row, listed in zip(answers, rows, lists, strict=True):
+            _explain(answer, scope, row, listed[listed >= 0])
     return answers
 
 
@@ -193,10 +195,11 @@ def _visitor(items: Items, seen: list[int]) -> Users:
     return visitor
 
 
-def _ranking(scope: Scope, rows: Array, scores: Array, personal: bool) -> Ranking:
-    names, listed = scope.items.names, [row for row in rows.tolist() if row >= 0]
-    answer = Ranking(map(Recommendation, [names[row] for row in listed], scores.tolist()))
-    answer.titles = scope.items.catalogue.titles(listed)
+def _ranking(scope: Scope, rows: list[int], scores: list[float], personal: bool) -> Ranking:
+    names, catalogue = scope.items.names, scope.items.catalogue
+    answer = Ranking(map(_recommendation, zip([names[row] for row in rows if row >= 0], scores, strict=False)))
+    if catalogue.products:
+        answer.titles = catalogue.titles(rows)
     return _labelled(answer, scope, personal)
 
 

@@ -5,6 +5,7 @@ out nearly all the others, and only what is left is scored. Neighbours go first:
 """
 
 from math import inf
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -27,49 +28,38 @@ def search(t: Tables, flags: Array, items: Array, scores: Array, leaders: Array,
     reach = draw_sketch(work.query, work.phi, QUERY_SCALE)
     size, floor = 0, f32(-inf)
 
-    count = neighbours.gather(t)
-    for place in range(count):
-        item = work.pool[place]
+    linked, count = neighbours.gather(t), 0
+    for item in work.pool[:linked]:
         prefetch(t.sketches[item].v)
-        work.bases[place] = bias[item] + theta_follows * neighbours.log_follows(t.follows[item])
-    led, row, is_pool_of_neighbours = 0, 0, True
+    for item in work.pool[:linked]:
+        base = bias[item] + theta_follows * neighbours.log_follows(t.follows[item])
+        count = consider(t, count, item, base, reach, floor)
+
+    led, row, are_neighbours = 0, 0, True
     while True:
-        for place in range(narrow(t, count, reach, floor)):
+        for place in range(count):
             item = work.pool[place]
-            if work.ceilings[place] <= floor:
-                continue
-            score = work.bases[place] + dot(t.factors[item].q, work.phi)
-            if score <= floor or not eligible(t, flags, item) or (counted_only and t.counts[-1, item] == 0):
-                continue
-            if is_pool_of_neighbours or not t.follows[item]:
-                size = insert(items, scores, size, item, score)
-                floor = scores[-1] if size == len(scores) else floor
-        is_pool_of_neighbours = False
+            if work.ceilings[place] > floor and (are_neighbours or not t.follows[item]):
+                score = work.bases[place] + dot(t.factors[item].q, work.phi)
+                if score > floor and eligible(t, flags, item) and (t.counts[-1, item] > 0 or not counted_only):
+                    size = insert(items, scores, size, item, score)
+                    floor = scores[-1] if size == len(scores) else floor
+        are_neighbours, count = False, 0
         if led < len(leaders):
-            count = among(t, leaders[led : led + BLOCK], reach, floor)
+            for item in leaders[led : led + BLOCK]:
+                count = consider(t, count, item, bias[item], reach, floor)
             led += BLOCK
         elif row < work.items and not led:
-            count, row = within_reach(t, flags, row, reach, floor)
+            count, row = scan(t, flags, row, reach, floor)
         else:
             return size
 
 
 @inner
-def among(t: Tables, items: Array, reach: f32, floor: f32) -> int:
-    """List in `work.pool` those of the items that could pass the floor."""
-    work = t.work[0]
-    bias, count = t.bias[work.situation], np.uint32(0)
-    for item in items:
-        work.pool[count], work.bases[count] = item, bias[item]
-        count = np.uint32(count + (bias[item] + reach * t.norms[item] > floor))
-    return int(count)
-
-
-@inner
-def within_reach(t: Tables, flags: Array, start: int, reach: f32, floor: f32) -> tuple[int, int]:
-    """`among`, for the rows from `start` until it has a block's worth. Also returns where it stopped."""
-    work, count = t.work[0], np.uint32(0)
-    while start < work.items and count < BLOCK:
+def scan(t: Tables, flags: Array, start: int, reach: f32, floor: f32) -> tuple[int, int]:
+    """`consider` the rows from `start` until some are kept. Returns how many, and where it has stopped."""
+    work, count = t.work[0], 0
+    while start < work.items and not count:
         bias, norms, barred = t.bias[work.situation][start:], t.norms[start:], flags[start:]
         passing = np.uint64(0)
         for place in range(WORD):  # this loop vectorises, and most rows end with it
@@ -79,28 +69,22 @@ def within_reach(t: Tables, flags: Array, start: int, reach: f32, floor: f32) ->
         while passing:
             place = trailing_zeros(passing)
             passing &= passing - np.uint64(1)
-            work.pool[count], work.bases[count] = np.uint64(start) + place, bias[place]
-            prefetch(t.sketches[np.uint64(start) + place].v)
-            count = np.uint32(count + 1)
+            count = consider(t, count, np.uint64(start) + place, bias[place], reach, floor)
         start += WORD
-    return int(count), start
+    return count, start
 
 
 @inner
-def narrow(t: Tables, count: int, reach: f32, floor: f32) -> int:
-    """Keep in `work.pool` the items whose sketches allow them to pass the floor."""
-    work = t.work[0]
-    kept = np.uint32(0)
-    for place in range(count):
-        item, base = work.pool[place], work.bases[place]
-        sketch = t.sketches[item].v
-        if t.norms[item] == OUTDATED:
-            t.norms[item] = draw_sketch(sketch, t.factors[item].q, ITEM_SCALE)
-        ceiling = base + reach * t.norms[item] * cosine_bound(sketch, work.query)
-        if ceiling > floor:
-            work.pool[kept], work.bases[kept], work.ceilings[kept] = item, base, ceiling
-            kept = np.uint32(kept + 1)
-    return int(kept)
+def consider(t: Tables, count: int, item: Any, base: f32, reach: f32, floor: f32) -> int:
+    """Add an item to the `count` in `work.pool`, if its sketch allows it to pass the floor."""
+    work, sketch = t.work[0], t.sketches[item].v
+    if t.norms[item] == OUTDATED:
+        t.norms[item] = draw_sketch(sketch, t.factors[item].q, ITEM_SCALE)
+    ceiling = base + reach * t.norms[item] * cosine_bound(sketch, work.query)
+    if ceiling > floor:
+        work.pool[count], work.bases[count], work.ceilings[count] = item, base, ceiling
+        return count + 1
+    return count
 
 
 @inner
