@@ -151,6 +151,7 @@ class Items:
             wear=np.zeros((3, capacity), f32),
             norms=np.full(capacity, OUTDATED),
             sketches=aligned_records(capacity, self.shapes.sketch),
+            tiles=aligned_records(capacity // WORD, self.shapes.tile),
             likeness_known=np.zeros(capacity, bool),
             likenesses=aligned_records(capacity, self.shapes.sketch),
             bias=np.zeros((SITUATIONS, capacity), f32),

@@ -197,7 +197,9 @@ def _visitor(items: Items, seen: list[int]) -> Users:
 
 def _ranking(scope: Scope, rows: list[int], scores: list[float], personal: bool) -> Ranking:
     names, catalogue = scope.items.names, scope.items.catalogue
-    answer = Ranking(map(_recommendation, zip([names[row] for row in rows if row >= 0], scores, strict=False)))
+    answer = Ranking(
+        map(_recommendation, zip([names[row] for row in rows if row >= 0], scores, strict=False))
+    )
     if catalogue.products:
         answer.titles = catalogue.titles(rows)
     return _labelled(answer, scope, personal)

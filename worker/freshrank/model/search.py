@@ -13,8 +13,18 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from freshrank.model import neighbours
 from freshrank.model.cache_lines import prefetch
 from freshrank.model.jit import Array, dot, f32, inner
-from freshrank.model.sketches import ITEM_SCALE, OUTDATED, QUERY_SCALE, cosine_bound, draw_sketch
+from freshrank.model.sketches import (
+    ITEM_SCALE,
+    OUTDATED,
+    QUERY_SCALE,
+    cosine_at_most,
+    cosine_bound,
+    draw_sketch,
+    multiply_tile,
+)
 from freshrank.model.tables import BARRED, BLOCK, FOLLOWS, RETIRED, WORD, Tables
+
+WORTH_A_TILE = 10  # fewer items are quicker one by one
 
 
 @inner
@@ -41,7 +51,11 @@ def search(t: Tables, flags: Array, items: Array, scores: Array, leaders: Array,
             item = work.pool[place]
             if work.ceilings[place] > floor and (are_neighbours or not t.follows[item]):
                 score = work.bases[place] + dot(t.factors[item].q, work.phi)
-                if score > floor and eligible(t, flags, item) and (t.counts[-1, item] > 0 or not counted_only):
+                if (
+                    score > floor
+                    and eligible(t, flags, item)
+                    and (t.counts[-1, item] > 0 or not counted_only)
+                ):
                     size = insert(items, scores, size, item, score)
                     floor = scores[-1] if size == len(scores) else floor
         are_neighbours, count = False, 0
@@ -60,11 +74,8 @@ def scan(t: Tables, flags: Array, start: int, reach: f32, floor: f32) -> tuple[i
     """`consider` the rows from `start` until some are kept. Returns how many, and where it has stopped."""
     work, count = t.work[0], 0
     while start < work.items and not count:
-        bias, norms, barred = t.bias[work.situation][start:], t.norms[start:], flags[start:]
-        passing = np.uint64(0)
-        for place in range(WORD):  # this loop vectorises, and most rows end with it
-            passes = (bias[place] + reach * norms[place] > floor) & (barred[place] & BARRED == 0)
-            passing |= np.uint64(passes) << np.uint64(place)
+        bias = t.bias[work.situation][start:]
+        passing = sift(t, flags, start, reach, floor)
         passing &= ~np.uint64(0) >> np.uint64(max(0, start + WORD - work.items))
         while passing:
             place = trailing_zeros(passing)
@@ -75,11 +86,34 @@ def scan(t: Tables, flags: Array, start: int, reach: f32, floor: f32) -> tuple[i
 
 
 @inner
+def sift(t: Tables, flags: Array, start: int, reach: f32, floor: f32) -> np.uint64:
+    """A bit for each of a word of rows that could pass the floor. These loops vectorise."""
+    work = t.work[0]
+    bias, norms, flags = t.bias[work.situation][start:], t.norms[start:], flags[start:]
+    passing, count = np.uint64(0), np.int32(0)
+    for place in range(WORD):
+        passes = (bias[place] + reach * norms[place] > floor) & (flags[place] & BARRED == 0)
+        passing, count = passing | np.uint64(passes) << np.uint64(place), np.int32(count + passes)
+    if count < WORTH_A_TILE:
+        return passing
+
+    multiply_tile(t.tiles[start // WORD].v, work.query, work.products)
+    likely = np.uint64(0)
+    for place in range(WORD):
+        cosine = cosine_at_most(work.products[place], len(work.query))
+        passes = (bias[place] + reach * norms[place] * cosine > floor) | (norms[place] == OUTDATED)
+        likely |= np.uint64(passes) << np.uint64(place)
+    return passing & likely
+
+
+@inner
 def consider(t: Tables, count: int, item: Any, base: f32, reach: f32, floor: f32) -> int:
     """Add an item to the `count` in `work.pool`, if its sketch allows it to pass the floor."""
     work, sketch = t.work[0], t.sketches[item].v
     if t.norms[item] == OUTDATED:
         t.norms[item] = draw_sketch(sketch, t.factors[item].q, ITEM_SCALE)
+        for f in range(len(sketch)):
+            t.tiles[np.uint32(item) // WORD].v[f, np.uint32(item) % WORD] = sketch[f]
     ceiling = base + reach * t.norms[item] * cosine_bound(sketch, work.query)
     if ceiling > floor:
         work.pool[count], work.bases[count], work.ceilings[count] = item, base, ceiling

@@ -4,14 +4,16 @@ Learning only marks a sketch as outdated. It is drawn again when a search next n
 """
 
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
-from freshrank.model.jit import Array, dot, f32, inner
+from freshrank.model.jit import Array, clear, dot, f32, inner
+from freshrank.model.tables import GROUP
 
 OUTDATED = f32(1e30)  # in place of a norm, so that the item passes every bound
 ITEM_SCALE = 127  # a unit vector's length in a sketch
-QUERY_SCALE = 2**14
+QUERY_SCALE = 200  # the product of two sketches then fits 16 bits
 
 
 @inner
@@ -26,9 +28,26 @@ def draw_sketch(sketch: Array, vector: Array, scale: int) -> f32:
 
 @inner
 def cosine_bound(item: Array, query: Array) -> f32:
-    """At least the cosine of two sketched vectors. Rounding has moved each factor by a half at most."""
     total = np.int32(0)
     for f in range(len(item)):
         total = np.int32(total + np.int32(item[f]) * np.int32(query[f]))
-    slack = sqrt(len(item)) * (0.5 / ITEM_SCALE + 1 / QUERY_SCALE)
-    return f32(total) * f32(1 / (ITEM_SCALE * QUERY_SCALE)) + f32(slack)
+    return cosine_at_most(total, len(query))
+
+
+@inner
+def cosine_at_most(product: Any, k: int) -> f32:
+    """From the product of two sketches. Rounding has moved each of their factors by a half at most."""
+    slack = (1 + sqrt(k) / 2 / ITEM_SCALE) * (1 + sqrt(k) / 2 / QUERY_SCALE) - 1
+    return f32(product) * f32(1 / (ITEM_SCALE * QUERY_SCALE)) + f32(slack)
+
+
+@inner
+def multiply_tile(tile: Array, query: Array, products: Array) -> None:
+    """A tile has sketches side by side, [factor, item], so all their products grow at once."""
+    clear(products)
+    for group in range(len(query) // GROUP):
+        for place in range(len(products)):
+            total = products[place]
+            for f in range(GROUP):
+                total = np.int16(total + np.int16(tile[GROUP * group + f, place]) * query[GROUP * group + f])
+            products[place] = total

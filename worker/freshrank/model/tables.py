@@ -21,6 +21,7 @@ NEIGHBOURS = 64  # kept for each item
 LEADERS = 2**12  # of a large catalogue, the trending items that a quick search looks at
 BLOCK = 128  # items that a search takes at once
 WORD = 64  # rows that it tests at once; the tables' length is a multiple
+GROUP = 4  # factors of a tile that are taken at once
 BINS = 1024
 SHORTLIST = 60  # θ is fitted to the top of the list, this far down
 
@@ -56,6 +57,7 @@ class Tables(NamedTuple):
     wear: Array  # [table, item]: how far a row has moved since it was last saved
     norms: Array  # ‖q‖, or OUTDATED
     sketches: Array  # of q
+    tiles: Array  # the same again, for each WORD of rows
     likeness_known: Array  # whether the next is up to date
     likenesses: Array  # sketches of q + y
     bias: Array  # [situation, item]: a cache of the trend's part of the score
@@ -107,6 +109,7 @@ class Shapes(NamedTuple):
     factors: np.dtype[np.void]
     rated: np.dtype[np.void]
     sketch: np.dtype[np.void]
+    tile: np.dtype[np.void]
     user: np.dtype[np.void]
     work: np.dtype[np.void]
 
@@ -114,10 +117,12 @@ class Shapes(NamedTuple):
 @cache
 def shapes(k: int, rating_k: int) -> Shapes:
     vector, rating_vector = floats(k), floats(rating_k)
+    padded_k = -(-k // GROUP) * GROUP
     return Shapes(
         factors=record(q=vector, y=vector, q_squares="<f4", y_squares="<f4"),
         rated=record(q=rating_vector, y=rating_vector, b="<f4", ratings="<f4"),
         sketch=record(v=("i1", k)),
+        tile=record(v=("i1", (padded_k, WORD))),
         user=record(
             p=vector,
             rating_p=rating_vector,
@@ -169,7 +174,8 @@ def shapes(k: int, rating_k: int) -> Shapes:
             pool=("u4", CONTEXT * NEIGHBOURS),
             bases=floats(CONTEXT * NEIGHBOURS),  # the pool's scores, less q · φ
             ceilings=floats(CONTEXT * NEIGHBOURS),
-            query=("i2", k),
+            query=("i2", padded_k),
+            products=("i2", WORD),
             shortlist=("i4", SHORTLIST),
             scores=floats(SHORTLIST),
             hits=floats(SHORTLIST),
