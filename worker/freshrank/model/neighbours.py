@@ -6,6 +6,7 @@ strength, so a frequent neighbour always gets in (Space-Saving; Metwally, Agrawa
 
 import numpy as np
 
+from freshrank.model.cache_lines import prefetch
 from freshrank.model.jit import Record, f32, inner, log
 from freshrank.model.tables import CONTEXT, NEIGHBOUR_ROW, NEIGHBOURS, Tables
 
@@ -20,6 +21,7 @@ FLOOR = 0.004
 def link(t: Tables, item: int) -> None:
     """Note that `item` came after the items in `work.context`."""
     work = t.work[0]
+    fetch_context(t)
     t.neighbours[item].support += 1
     t.wear[NEIGHBOUR_ROW, item] += 1
     for age in range(min(work.context_size, CONTEXT)):
@@ -27,6 +29,14 @@ def link(t: Tables, item: int) -> None:
         strengthen(t.neighbours[earlier], item, strength)
         strengthen(t.neighbours[item], earlier, f32(BACKWARDS) * strength)
         t.wear[NEIGHBOUR_ROW, earlier] += 1
+
+
+@inner
+def fetch_context(t: Tables) -> None:
+    work = t.work[0]
+    for item in work.context[: min(work.context_size, CONTEXT)]:
+        prefetch(t.neighbours[item].items)
+        prefetch(t.neighbours[item].strengths)
 
 
 @inner
@@ -58,6 +68,7 @@ def gather(t: Tables) -> int:
     """
     work = t.work[0]
     count = 0
+    fetch_context(t)
     for age in range(min(work.context_size, CONTEXT)):
         row = t.neighbours[work.context[age]]
         say = f32(FADE**age / (row.support + PRIOR_SUPPORT))

@@ -9,6 +9,7 @@ the lift over popularity to learn; the trend counts supply the rest.
 
 from math import exp, sqrt
 
+from freshrank.model.cache_lines import prefetch
 from freshrank.model.jit import Array, add, ascend, clear, dot, draw, f32, inner
 from freshrank.model.sketches import OUTDATED
 from freshrank.model.tables import CONTEXT, FACTOR_ROW, NEGATIVES, RECENT, Tables
@@ -41,6 +42,7 @@ def draw_negatives(t: Tables, item: int, seed: int, timeless: bool) -> int:
         else:
             span = min(clock, RECENT if timeless else SPANS[attempt % len(SPANS)])
             other = t.recent[(clock - 1 - draw(seed * NEGATIVES + attempt, span)) % RECENT]
+        prefetch(t.factors[other].q)
         work.candidates[size] = other
         size += other != item
     return size
