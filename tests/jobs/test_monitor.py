@@ -119,8 +119,19 @@ def test_metrics_count_what_became_of_each_message(probed, stack, send, topic):
         probe.until(lambda: probe.metrics()["generation"] == manifest.number and probe.metrics()["ready"])
         metrics = probe.metrics()
         assert 0 < metrics["generation_age_seconds"] < time.time() - manifest.built_at
-        assert not metrics["paused"] and metrics["redis_used_bytes"] > 0
+        assert not metrics["paused"]
         assert probe.http.get("/").status_code == 404
+
+
+def test_redis_is_measured_by_the_time_that_a_worker_is_ready(probed, store):
+    store.client.config_set("maxmemory", 2**40)
+    try:
+        with probed() as probe:
+            probe.until_it_says("/readyz", 200, "ok")
+            metrics = probe.metrics()
+    finally:
+        store.client.config_set("maxmemory", 0)
+    assert 0 < metrics["redis_used_bytes"] < metrics["redis_limit_bytes"] == 2**40
 
 
 def test_a_user_written_by_another_process_is_a_conflict(probed, store, send, topic):

@@ -18,7 +18,7 @@ from freshrank.store.server import describe_server
 from freshrank.store.status import count_owed
 
 WEDGED_SECONDS = 300  # every wait for Redis or Kafka gives up far sooner
-SURVEY_SECONDS = 15
+MEASURING_SECONDS = 15
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Health:
 class MonitoredWorker(Worker):
     def __init__(self, settings: Settings, health: Health) -> None:
         self.health = health
-        self.surveying = Pace(SURVEY_SECONDS)
+        self._measuring = Pace(MEASURING_SECONDS)
         super().__init__(settings)
 
     def load(self) -> None:
@@ -67,22 +67,22 @@ class MonitoredWorker(Worker):
     def turn(self) -> None:
         with self.health.step():
             super().turn()
-        if trouble := self.kafka_trouble():
+        if trouble := self._kafka_trouble():
             self.health.trouble = trouble
 
     def report(self) -> None:
         """A report writes to Redis and follows a poll, so only it can say that all is well."""
         super().report()
-        self.surveying.run(self.survey)
+        self._measuring.run(self._measure_redis)
         paused = self.tally.paused and "paused: `freshrank status` gives the cause"
-        self.health.trouble = self.kafka_trouble() or paused
+        self.health.trouble = self._kafka_trouble() or paused
 
-    def kafka_trouble(self) -> str | None:
+    def _kafka_trouble(self) -> str | None:
         if not self.consumer.joined:
             return "waiting for Kafka to admit it to the consumer group"
         return "Kafka does not answer" if self.consumer.silent else None
 
-    def survey(self) -> None:
+    def _measure_redis(self) -> None:
         server = describe_server(self.store)
         metrics.redis_used.set(server.used_memory or 0)
         metrics.redis_limit.set(server.max_memory or 0)
