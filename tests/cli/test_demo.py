@@ -47,6 +47,14 @@ def test_a_demo_of_a_file_stays_up_until_it_is_stopped(env, tmp_path, ending):
             socket.create_connection(("127.0.0.1", int(exported[name].rpartition(":")[2])))
 
 
+def test_a_file_may_end_with_a_request_to_be_forgotten(env, tmp_path):
+    (tmp_path / "mine.csv").write_text("user,item,type,ts\nann,tent,,1\nbob,lamp,,2\nann,,forget,3\n")
+    with started(env, "demo", "--events", "mine.csv") as demo:
+        output = demo.communicate(timeout=PATIENCE)[0]
+    assert demo.returncode == 0, output
+    assert "After their request to be forgotten.\nGET freshrank:trending" in output
+
+
 def test_a_file_that_cannot_be_used_stops_the_demo_before_it_starts(env, tmp_path):
     (tmp_path / "mine.csv").write_text("user,item,rating\nann,tent,80\n")
     with started(env, "demo", "--events", "mine.csv") as demo:

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 
 from freshrank.cli import display
-from freshrank.events import Event
+from freshrank.events import FORGET, Event
 from freshrank.jobs.rebuild import rebuild
 from freshrank.jobs.worker import Worker
 from freshrank.local.broker import KAFKA_OPTIONS, local_broker
@@ -148,7 +148,8 @@ def show_file(demo: Demo, file: Timeline) -> None:
     user = display.plain(last.user)
     demo.show(f"The list of user {user}, before the file's last event.", last.user)
     demo.send([last])
-    demo.show(f"After their {display.plain(last.type)} of {display.plain(last.item)}.", last.user)
+    deed = "request to be forgotten" if last.type == FORGET else f"{last.type} of {last.item}"
+    demo.show(f"After their {display.plain(deed)}.", last.user)
     demo.rebuild()
     demo.show("Their list, from the new generation.", last.user)
 
