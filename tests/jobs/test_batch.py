@@ -18,7 +18,7 @@ def decoded(values, stored=None, timestamp=1_700_000_000_000):
         for offset, value in enumerate(values)
     ]
     offsets = [{"t:0": stored[shard]} if shard in (stored or {}) else {} for shard in range(SHARDS)]
-    return decode({"t:0": messages}, offsets, Reader(Settings()), Settings())
+    return decode({"t:0": messages}, offsets, Reader(Settings()))
 
 
 def test_each_shard_skips_what_it_has_already():

@@ -36,7 +36,7 @@ class Feed:
             ]
             for topic, values in values_by_topic.items()
         }
-        batch = decode(polled, shards.offsets(self.store), Reader(self.settings), self.settings)
+        batch = decode(polled, shards.offsets(self.store), Reader(self.settings))
         with self.brake.admitting(batch, polled.values()):
             ingest(self.replica, batch)
         self.offset += max(map(len, polled.values()))

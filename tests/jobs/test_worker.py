@@ -20,6 +20,7 @@ from harness import (
     clicks,
     consume,
     learn,
+    new_replica,
     running,
     shop,
     stepped,
@@ -59,6 +60,14 @@ def test_two_topics_become_histories_and_lists(stack, store, send):
     for user in {event.user for event in events}:
         unseen = set(stored_list(store, user)) - {event.item for event in events if event.user == user}
         assert len(unseen) == 7
+
+
+def test_a_topic_implies_a_type_that_only_the_stored_settings_have(stack, store, send, recommender):
+    new_replica(store, type_weights={"share": 2})
+    stack.broker.create_topic(topic := f"{stack.namespace}.shares", 1)
+    send(topic, [{"user": "ann", "item": "tent"}])
+    consume(stack.settings(topic), store, 1)
+    assert [event.type for event in recommender.history("ann")] == ["share"]
 
 
 def test_wild_ratings_are_dead_letters_and_every_stored_number_is_finite(stack, store, send, topic):

@@ -7,7 +7,18 @@ import pytest
 from freshrank.jobs.rebuild import rebuild
 from freshrank.serving.http.guard import MAX_BODY_SIZE
 from freshrank.serving.http.schemas import MAX_BATCH, MAX_N
-from harness import caught_up, clicks, consume, learn, running, shop, stored_list, stored_tally, wait_until
+from harness import (
+    caught_up,
+    clicks,
+    consume,
+    learn,
+    new_replica,
+    running,
+    shop,
+    stored_list,
+    stored_tally,
+    wait_until,
+)
 
 JSON = {"Content-Type": "application/json"}
 ODD_IDS = [
@@ -81,6 +92,13 @@ def test_a_click_changes_the_list_and_one_bad_event_stops_its_whole_request(stac
         until(lambda: caught_up(store, 1))
     assert listed(http.get("/v1/recommendations?user=bob")) == stored_list(store, "bob") == ["stove"]
     assert stored_tally(store).total() == 3
+
+
+def test_an_event_of_a_stored_type_is_not_passed_over_for_lack_of_an_item(store, serve):
+    new_replica(store, type_weights={"share": 2})
+    http = serve(mapping={"user": "uid"})
+    assert http.post("/v1/events", json={"uid": "ann", "type": "login"}).json() == {"count": 0}
+    assert http.post("/v1/events", json={"uid": "ann", "type": "share"}).status_code == 422
 
 
 def test_a_bad_request_is_told_which_field(serve):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from freshrank.errors import BadEvent, UnknownType
 from freshrank.events import CLOCK_SKEW, FORGET, Event, key_of, key_of_id
 from freshrank.products import Product
-from freshrank.settings import ModelSettings
 from freshrank.sources.kafka import Message
 from freshrank.sources.mapping import MAX_RECORD_SIZE
 from freshrank.sources.messages import Reader, sent_at
@@ -73,10 +72,7 @@ class Batch:
 
 
 def decode(
-    polled: Mapping[str, Sequence[Message]],
-    offsets: Sequence[Mapping[str, int]],
-    reader: Reader,
-    rules: ModelSettings,
+    polled: Mapping[str, Sequence[Message]], offsets: Sequence[Mapping[str, int]], reader: Reader
 ) -> Batch:
     """Each message becomes events, counts, a product or a dead letter. A shard skips what it is past."""
     batch = Batch()
@@ -84,7 +80,7 @@ def decode(
         stored = [shard.get(partition) for shard in offsets]
         touched, usable = set(), 0
         for message in messages:
-            for place, (shard, content) in enumerate(contents_of(message, reader, rules)):
+            for place, (shard, content) in enumerate(contents_of(message, reader)):
                 if message.offset >= (stored[shard] or 0):
                     touched.add(shard)
                     if isinstance(content, BadEvent):
@@ -98,7 +94,7 @@ def decode(
     return batch
 
 
-def contents_of(message: Message, reader: Reader, rules: ModelSettings) -> list[tuple[int, Content]]:
+def contents_of(message: Message, reader: Reader) -> list[tuple[int, Content]]:
     """What a message holds, and the shard of each. One bad event makes a dead letter of all of it."""
     shard = 0  # takes what names no user
     contents: list[tuple[int, Content]] = []
@@ -109,7 +105,7 @@ def contents_of(message: Message, reader: Reader, rules: ModelSettings) -> list[
         for event in read:
             shard = shard_of(event.user)
             try:
-                rules.check(event)
+                reader.rules.check(event)
                 contents.append((shard, event))
             except UnknownType as error:
                 contents.append((shard, error))

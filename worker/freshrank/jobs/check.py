@@ -56,14 +56,14 @@ class Check:
 
 def check(settings: Settings, sample_size: int) -> Check:
     found, reader = Check(), Reader(settings)
-    rules, offsets = settings.model(), list[dict[str, int]]()
+    offsets: list[dict[str, int]] = []
     with found.going_on():
         store = Store(settings.redis_url, settings.namespace)
         with store.reaching():
             found.redis = describe_server(store)
             _judge_redis(found, found.redis)
             if stored := generations.current(store):
-                rules = settings.model(stored.model_settings)
+                reader.adopt(stored.model_settings)
             offsets = shards.offsets(store)
             if letters := dead_letters.usage(store).letters:
                 found.warnings.append(f"{letters:,} dead letters are waiting: see `freshrank dead-letters`")
@@ -84,14 +84,14 @@ def check(settings: Settings, sample_size: int) -> Check:
     tried = []
     for sample in samples:
         with found.going_on():
-            trial, events = try_out(sample, reader, rules)
+            trial, events = try_out(sample, reader)
             if 2 * trial.usable < trial.sampled:
-                trial.better_preset = better_preset(sample, trial.usable, settings, rules)
+                trial.better_preset = better_preset(sample, trial.usable, settings, reader.rules)
             found.topics.append(trial)
             tried.append((events, sample.unread / max(1, trial.sampled)))
             _judge_topic(found, trial)
     if any(events for events, _ in tried):
-        found.memory = _estimate(settings, rules, tried)
+        found.memory = _estimate(settings, reader.rules, tried)
         _judge_memory(found, found.memory)
     return found
 

@@ -25,17 +25,17 @@ class Retried:
 
 def retry(store: Store, settings: Settings, topic: str | None = None, reason: str = "") -> Retried:
     """A letter goes only after its events are in, and they are known by their keys: so each counts once."""
-    reader, retried = Reader(settings), Retried()
+    retried = Retried()
     if not (stored := generations.current(store)):
         return retried
-    rules = settings.model(stored.model_settings)
+    reader = Reader(settings, stored.model_settings)
 
     def batches() -> Iterator[Batch]:
         for shard, letters in dead_letters.pages(store, topic, reason):
             batch, verdicts = Batch(), dict[str, DeadLetter | None]()
             for letter in letters:
                 verdicts[letter.source] = None
-                for place, (_, content) in enumerate(contents_of(letter, reader, rules)):
+                for place, (_, content) in enumerate(contents_of(letter, reader)):
                     # An unknown type stays a letter too: a weight may be all that it lacks.
                     if isinstance(content, BadEvent):
                         verdicts[letter.source] = replace(letter, reason=str(content))
@@ -44,7 +44,7 @@ def retry(store: Store, settings: Settings, topic: str | None = None, reason: st
             yield batch  # and is resumed once that is committed
             retried.mended += dead_letters.amend(store, shard, verdicts)
 
-    retried.added = ingest_all(store, rules, batches())
+    retried.added = ingest_all(store, reader.rules, batches())
     retried.left = dead_letters.usage(store).letters
     refresh.pay_all(store, settings.list_length)
     return retried

@@ -49,13 +49,13 @@ class Trial:
     better_preset: str | None = None
 
 
-def try_out(sample: Sample, reader: Reader, rules: ModelSettings) -> tuple[Trial, list[Event]]:
+def try_out(sample: Sample, reader: Reader) -> tuple[Trial, list[Event]]:
     trial = Trial(sample.topic, sample.partitions, sample.unread, len(sample.messages))
     events: list[Event] = []
     rejects: dict[str, Reject] = {}
     for message in sample.messages:
         usable = []
-        for _, content in contents_of(message, reader, rules):
+        for _, content in contents_of(message, reader):
             if isinstance(content, UnknownType):
                 trial.unknown_types[content.name] += 1
             elif isinstance(content, BadEvent):
@@ -82,8 +82,8 @@ def better_preset(sample: Sample, usable: int, settings: Settings, rules: ModelS
     yields: dict[str | None, int] = {None: usable}
     for name in PRESETS:
         with suppress(FreshrankError):  # the user's own mapping may not go with it
-            reader = Reader(settings.model_copy(update={"preset": name}))
-            yields[name] = try_out(sample, reader, rules)[0].usable
+            reader = Reader(settings.model_copy(update={"preset": name}), rules)
+            yields[name] = try_out(sample, reader)[0].usable
     return max(yields, key=yields.__getitem__)
 
 

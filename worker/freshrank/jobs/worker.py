@@ -87,7 +87,7 @@ class Worker:
         generations.align(self.store, self.settings.model())
         refuse_eviction(self.store)  # again, since after a failover it is another server
         self.replica = self.standby.current()
-        self.rules = self.settings.model(self.replica.items.settings)
+        self.reader.adopt(self.replica.items.settings)
         self.offsets = shards.offsets(self.store)
         self.consumer.needs_seek = True
         if len(self.replica.items):  # a crash may have come between sharing and writing it
@@ -123,7 +123,7 @@ class Worker:
         self.planning.run(self.scheduler.check)
 
     def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
-        batch = decode(polled, self.offsets, self.reader, self.rules)
+        batch = decode(polled, self.offsets, self.reader)
         with self.brake.admitting(batch, polled.values()):
             self.lookout.note(polled)
             model, blobs = ingest(self.replica, batch)

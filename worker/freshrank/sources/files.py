@@ -106,7 +106,7 @@ class EventFile(Table):
         for field in [field for field, texts in paths.items() if texts is None]:
             column = find_column(field, EVENT_NAMES, free, f"choose with --{field}-column")
             paths[field] = [column] if column else []
-        return Layout(mapping.model_copy(update=paths), self._settings)
+        return Layout(mapping.model_copy(update=paths), self._settings.type_weights)
 
     def _missing(self, names: Sequence[str], fields: Sequence[str] = ("user", "item")) -> list[str]:
         paths = self._mapping_for(names).paths()

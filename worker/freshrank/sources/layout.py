@@ -5,7 +5,7 @@ from typing import Any
 
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.events import FORGET, Event
-from freshrank.settings import FieldMapping, ModelSettings
+from freshrank.settings import FieldMapping
 from freshrank.sources.values import as_type, to_event
 
 MOST_EVENTS = 10_000  # in one record
@@ -40,8 +40,8 @@ class Path:
 class Layout:
     """A mapping, ready to apply. A field that it does not name is under its own name, if that is free."""
 
-    def __init__(self, mapping: FieldMapping, rules: ModelSettings) -> None:
-        self.mapping, self._known_types = mapping, {*rules.type_weights, FORGET}
+    def __init__(self, mapping: FieldMapping, known_types: Iterable[str]) -> None:
+        self.mapping, self._known_types = mapping, {*known_types, FORGET}
         taken = {text for texts in mapping.paths().values() for text in texts or ()}
         self.paths = {
             field: [Path(text) for text in ({field} - taken if texts is None else texts)]

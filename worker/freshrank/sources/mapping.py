@@ -1,6 +1,7 @@
 """Messages in, events out, whatever shape their producer gives them."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 from typing import TypeVar
 
@@ -47,12 +48,13 @@ class Mapper:
     [Event(user='42', item='i9', type='rating', rating=4.0, ts=1700000000.0, id=None)]
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, known_types: Collection[str] = ()) -> None:
+        """The known types are those with a weight: by default, in `settings`."""
         self._mapping = mapping_of(settings)
-        self._known_types = settings.type_weights
+        self._known_types = known_types or settings.type_weights
         self._is_plain = self._mapping == FieldMapping()
-        self._mapped = Layout(self._mapping, settings)
-        self._renamed = Layout(FieldMapping(types=self._mapping.types), settings)
+        self._mapped = Layout(self._mapping, self._known_types)
+        self._renamed = Layout(FieldMapping(types=self._mapping.types), self._known_types)
         # Such as user = "id", or id = "": a record that looks like the plain message is then not one.
         self._rearranges = any(
             paths is not None and paths != [field] and _FIELDS.issuperset(paths)

@@ -8,7 +8,7 @@ import msgspec
 from freshrank.errors import BadEvent
 from freshrank.events import FORGET, MAX_ID_LENGTH, MAX_TIME, Event, as_id
 from freshrank.products import Product
-from freshrank.settings import Settings
+from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.framing import Unframer
 from freshrank.sources.kafka import Message
 from freshrank.sources.mapping import MARK, MAX_RECORD_SIZE, UNDATED, Mapper
@@ -26,12 +26,18 @@ def sent_at(message: Message) -> float | None:
 
 
 class Reader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, stored: ModelSettings | None = None) -> None:
         self.unframer = Unframer(settings)
-        self._mapper = Mapper(settings)
+        self._settings = settings
+        self.adopt(stored)
         self._catalogue_topic = settings.catalogue_topic
         keys = [USER_KEY, *(re.escape(path.rpartition(".")[2]) for path in mapping_of(settings).user or ())]
         self._user_values = re.compile(rf'"(?:{"|".join(keys)})"\s*:\s*({JSON_ID})'.encode(), re.I)
+
+    def adopt(self, stored: ModelSettings | None) -> None:
+        """From now on, a model setting that was not given has the value that a generation has stored."""
+        self.rules = self._settings.model(stored)
+        self._mapper = Mapper(self._settings, self.rules.type_weights)
 
     def read(self, message: Message) -> list[Event] | Product:
         """Raises `BadEvent` if the fault is the message's, and `Paused` if it is the registry's."""

@@ -7,6 +7,7 @@ they block; routes that may take long are not.
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import Annotated
 
 import msgspec
@@ -20,6 +21,7 @@ from freshrank.serving.http.guard import Refused
 from freshrank.serving.http.queries import documented, read_query
 from freshrank.serving.http.together import Together
 from freshrank.serving.recommender import Recommender
+from freshrank.settings import ModelSettings
 from freshrank.sources.mapping import Mapper
 from freshrank.store.status import read_status
 
@@ -34,7 +36,9 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def add_api(app: FastAPI, recommender: Recommender) -> None:
-    mapper, together = Mapper(recommender.settings), Together(recommender)
+    mapper_for = lru_cache(1)(partial(Mapper, recommender.settings))
+    mapper_for(())  # a bad mapping stops the start, not each request
+    together = Together(recommender)
     senders = ThreadPoolExecutor(SENDERS)  # an absent broker holds these threads, and not the lookups'
 
     @app.get("/v1/recommendations", **documented(schemas.ListQuery, schemas.Ranking))
@@ -89,11 +93,14 @@ def add_api(app: FastAPI, recommender: Recommender) -> None:
         ]
         return json_response({"events": rows})
 
+    def produce(body: bytes) -> int:
+        rules = recommender.rules
+        return recommender.send(_events(body, mapper_for(tuple(rules.type_weights)), rules))
+
     @app.post("/v1/events", response_model=schemas.Done, openapi_extra=_EVENTS_BODY)
     async def send(request: Request) -> Response:
         """Produce one event, or an array of them, to Kafka. The answer comes once the broker has them all."""
-        body = await request.body()
-        sending = senders.submit(lambda: recommender.send(_events(body, mapper, recommender)))
+        sending = senders.submit(produce, await request.body())
         try:
             return json_response(
                 {"count": await asyncio.wait_for(asyncio.wrap_future(sending), SEND_SECONDS)}
@@ -148,12 +155,12 @@ _EVENTS_BODY = {
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-def _events(body: bytes, mapper: Mapper, recommender: Recommender) -> list[Event]:
+def _events(body: bytes, mapper: Mapper, rules: ModelSettings) -> list[Event]:
     """Read as the worker would read them from Kafka."""
     if not body.lstrip().startswith(b"["):
         return mapper.from_json(body)
     try:
-        messages, rules = _ARRAY.decode(body), recommender.rules
+        messages = _ARRAY.decode(body)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Refused(422, f"not valid JSON: {error}", "body") from None
     if len(messages) > schemas.MAX_BATCH:
