@@ -13,7 +13,7 @@ from freshrank.errors import FreshrankError, naming
 from freshrank.events import Event, as_id
 from freshrank.progress import Progress
 from freshrank.sources.mapping import encode_message
-from freshrank.store import erasure, records, shards
+from freshrank.store import horizons, records, shards
 from freshrank.store.store import Store
 
 
@@ -42,7 +42,7 @@ def export(store: Store, out: IO[bytes], users: Sequence[str], progress: Progres
             count += len(events)
             progress("Exporting", share)
         if not users:  # last, so that it covers whoever was forgotten after their events were written
-            out.write(_encode_lines(erasure.requests(store)))
+            out.write(_encode_lines(horizons.as_requests(store)))
     return count
 
 

@@ -16,7 +16,7 @@ from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.survey import Survey, survey_files
 from freshrank.sources.timeline import scratch_database
-from freshrank.store import erasure, generations, histories
+from freshrank.store import erasure, generations, histories, horizons
 from freshrank.store.generations import Manifest
 from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
@@ -77,7 +77,7 @@ def _merge(store: Store, rules: ModelSettings, group: Group, moments: Array) -> 
 
     if (untimed := np.isnan(entries["ts"])).any():
         # With a time, a forgotten user's old rows would pass for new ones.
-        untimed &= erasure.horizons(store, {shard_of(users[0]): users}).admit(users, owners, entries["ts"])
+        untimed &= horizons.cached(store, {shard_of(users[0]): users}).admit(users, owners, entries["ts"])
         entries["ts"][untimed] = moments[untimed]
     return histories.extend(store, rules, users, owners, entries, ids)
 

@@ -9,7 +9,7 @@ from freshrank.events import Event
 from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
 from freshrank.settings import ModelSettings
-from freshrank.store import catalogue, erasure, generations, records, shards
+from freshrank.store import catalogue, erasure, generations, horizons, records, shards
 from freshrank.store.keys import SHARDS, by_shard, shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
@@ -33,8 +33,8 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
     while True:
         # 1. Load the batch's users, but let no forgotten event come back.
         groups = by_shard({event.user for event in events})
-        horizons = erasure.horizons(store, groups)
-        admitted, admitted_keys = _admitted(horizons, events, keys, batch.doubted)
+        forgotten = horizons.cached(store, groups)
+        admitted, admitted_keys = _admitted(forgotten, events, keys, batch.doubted)
         before = shards.load(store, {event.user for event in admitted})
         model = records.unpack(store, items, before)
 
@@ -47,7 +47,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         growth, added = (
             np.bincount(shard_at, n, SHARDS) for n in (users["length"] - lengths, users["added"])
         )
-        for shard, version in horizons.versions.items():
+        for shard, version in forgotten.versions.items():
             ledgers[shard].events, ledgers[shard].forgotten = int(growth[shard]), version
 
         # 3. Commit each shard's users with its offsets.
@@ -68,7 +68,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
 
 def _drop_forgotten_letters(store: Store, batch: Batch) -> None:
     named = {user for letter in batch.dead_letters for user in letter.users}
-    if times := erasure.horizons(store, by_shard(named)).times:
+    if times := horizons.cached(store, by_shard(named)).times:
         for ledger in batch.ledgers.values():
             ledger.dead = [
                 letter
@@ -78,12 +78,12 @@ def _drop_forgotten_letters(store: Store, batch: Batch) -> None:
 
 
 def _admitted(
-    horizons: erasure.Horizons, events: list[Event], keys: list[int], doubted: set[int]
+    forgotten: horizons.Horizons, events: list[Event], keys: list[int], doubted: set[int]
 ) -> tuple[list[Event], list[int]]:
-    if not horizons.times:
+    if not forgotten.times:
         return events, keys
     times = np.array([None if key in doubted else e.ts for e, key in zip(events, keys, strict=True)], float)
-    admitted = horizons.admit((event.user for event in events), np.arange(len(events)), times)
+    admitted = forgotten.admit((event.user for event in events), np.arange(len(events)), times)
     return list(compress(events, admitted)), list(compress(keys, admitted))
 
 

@@ -1,8 +1,7 @@
 """Users who go: forgotten on request, or expired after a long silence."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from sys import maxsize
 from typing import Any
@@ -10,43 +9,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from freshrank.events import CLOCK_SKEW, DAY, FORGET, Event, key_of, key_of_id, spell_key, spelled_key
-from freshrank.model.jit import Array
+from freshrank.events import CLOCK_SKEW, DAY, Event, key_of, key_of_id, spell_key, spelled_key
 from freshrank.settings import ModelSettings
-from freshrank.store import dead_letters, lists, records, shards
+from freshrank.store import dead_letters, horizons, lists, records, shards
 from freshrank.store.keys import SHARDS
 from freshrank.store.store import Store
-
-VERSION = b"version"  # the one field of a `forgotten` hash that is no user's key
-
-
-@dataclass
-class Horizons:
-    """When each of some users was forgotten. Only what they have done since may be stored."""
-
-    times: dict[str, float]  # of those who were
-    versions: dict[int, str]  # by shard, for a commit to check that this still holds
-
-    def admit(self, users: Iterable[str], owners: Array, times: Array) -> Array:
-        """Whether each event counts. One with no time, or a wrong one, may be an old one come again."""
-        horizons = np.array([self.times.get(user, np.nan) for user in users])[owners]
-        return np.asarray(np.isnan(horizons) | (horizons < times) & (times <= time.time() + CLOCK_SKEW))
-
-
-def horizons(store: Store, groups: Mapping[int, Iterable[str]]) -> Horizons:
-    """For users by shard. A shard is asked again only once a commit has found that it has changed."""
-    known, found = store.forgotten, Horizons({}, {})
-    unknown, pipeline = groups.keys() - known.keys(), store.pipeline()
-    for shard in unknown:
-        pipeline.hgetall(store.keys.shards[shard].forgotten)
-    for shard, stored in zip(unknown, pipeline.execute(), strict=True):
-        version = stored.pop(VERSION, b"").decode()
-        known[shard] = version, {int(key): float(at) for key, at in stored.items()}
-    for shard, users in groups.items():
-        found.versions[shard], times = known[shard]
-        if times:
-            found.times |= {user: times[key] for user in users if (key := key_of(user)) in times}
-    return found
 
 
 def forget(store: Store, requests: Sequence[Event]) -> int:
@@ -75,20 +42,12 @@ def forget(store: Store, requests: Sequence[Event]) -> int:
                 break
     if users:
         for user in users:
-            store.forgotten.pop(key_of_id(user) % SHARDS, None)
+            horizons.outdate(store, key_of_id(user) % SHARDS)
         _drop_lists(store, users)
         for number, letters in dead_letters.pages(store):
             if theirs := [letter.source for letter in letters if not users.isdisjoint(letter.users)]:
                 dead_letters.amend(store, number, dict.fromkeys(theirs))
     return erased
-
-
-def requests(store: Store) -> Iterator[Event]:
-    """What restores every horizon, and names nobody."""
-    for shard in store.keys.shards:
-        for key, horizon in store.client.hscan_iter(shard.forgotten, count=shards.SCAN_SIZE):
-            if key != VERSION:
-                yield Event(spell_key(int(key)), type=FORGET, ts=float(horizon))
 
 
 def expire(store: Store, rules: ModelSettings, blobs: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from freshrank.events import CLOCK_SKEW
 from freshrank.model.jit import Array
 from freshrank.model.upkeep import tidy
 from freshrank.settings import ModelSettings
-from freshrank.store import erasure, records, shards
+from freshrank.store import horizons, records, shards
 from freshrank.store.keys import shard_of
 from freshrank.store.store import Store
 
@@ -31,8 +31,8 @@ def extend(
     dated = entries.copy()
     dated["ts"][~(entries["ts"] <= now + CLOCK_SKEW)] = now
     while True:
-        horizons = erasure.horizons(store, {shard: users})
-        admitted = horizons.admit(users, owners, entries["ts"])
+        forgotten = horizons.cached(store, {shard: users})
+        admitted = forgotten.admit(users, owners, entries["ts"])
         before = shards.load(store, users)
         old = [records.parse(blob) for blob in before.values()]
         stored, lengths = records.histories(old)
@@ -43,11 +43,11 @@ def extend(
         histories = records.split(joined[kept], np.bincount(all_owners[kept], minlength=len(users)))
         after = {
             user: records.unfitted(
-                history, records.with_ids(record.ids, ids.get(user, ()), history, user in horizons.times)
+                history, records.with_ids(record.ids, ids.get(user, ()), history, user in forgotten.times)
             )
             for user, record, history in zip(users, old, histories, strict=True)
             if history
         }
-        ledger = shards.Ledger(events=len(kept) - len(stored), forgotten=horizons.versions[shard])
+        ledger = shards.Ledger(events=len(kept) - len(stored), forgotten=forgotten.versions[shard])
         if shards.commit(store, None, {shard: ledger}, before, after)[shard] == "done":
             return int((kept >= len(stored)).sum())

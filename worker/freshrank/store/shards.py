@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from freshrank.store import horizons
 from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.keys import SHARDS, by_shard
 from freshrank.store.records import VERSION_SIZE
@@ -70,7 +71,7 @@ def commit(
         store.scripts["commit"](store.keys.shards[shard], arguments, pipeline)
     outcomes = {shard: outcome.decode() for shard, outcome in zip(ledgers, pipeline.execute(), strict=True)}
     for shard in [shard for shard, outcome in outcomes.items() if outcome == "forgotten"]:
-        store.forgotten.pop(shard, None)
+        horizons.outdate(store, shard)
         outcomes[shard] = "conflict"
     return outcomes
 

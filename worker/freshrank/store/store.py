@@ -32,7 +32,6 @@ class Store:
         self.address = self._endpoint.address
         self.namespace = namespace
         self.keys = Keys(namespace)
-        self.forgotten: dict[int, tuple[str, dict[int, float]]] = {}  # `erasure`'s copy, by shard
 
     @property
     def client(self) -> Any:
