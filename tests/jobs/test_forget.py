@@ -14,7 +14,19 @@ from freshrank.progress import silent
 from freshrank.sources.mapping import encode_message
 from freshrank.store import dead_letters, shards
 from freshrank.store.replica import Replica
-from harness import clicks, consume, items, learn, popularity, shop, stored_list, trending
+from harness import (
+    caught_up,
+    clicks,
+    consume,
+    items,
+    learn,
+    popularity,
+    shop,
+    stepped,
+    stored_list,
+    trending,
+    wait_until,
+)
 
 ANN = "ann-7f3a"
 
@@ -115,6 +127,18 @@ def test_an_event_that_was_read_before_the_forgetting_is_not_committed_after_it(
     monkeypatch.setattr(shards, "commit", late_commit)
     learn(store, [Event(ANN, "tent", ts=time.time() - 1)], replica)
     assert not traces(store, ANN)
+
+
+def test_a_lagging_worker_keeps_no_letter_of_a_user_whom_another_process_has_forgotten(
+    stack, store, send, topic, recommender
+):
+    send(topic, clicks(ANN, "tent"))
+    with stepped(stack.settings(topic)) as worker:
+        wait_until(lambda: caught_up(store, 1), worker.turn)
+        send(topic, [b'{"user": "%b", "it' % ANN.encode()], timestamp_ms=1_700_000_000_000)
+        recommender.forget(ANN)
+        wait_until(lambda: caught_up(store, 2), worker.turn)
+    assert dead_letters.usage(store).letters == 0
 
 
 @pytest.mark.parametrize("step", ["Reading histories", "Fitting", "Publishing", "Writing lists"])

@@ -68,7 +68,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
 
 def _drop_forgotten_letters(store: Store, batch: Batch) -> None:
     named = {user for letter in batch.dead_letters for user in letter.users}
-    if times := horizons.cached(store, by_shard(named)).times:
+    if times := horizons.read(store, named):  # not the cache: no commit would find that out of date
         for ledger in batch.ledgers.values():
             ledger.dead = [
                 letter

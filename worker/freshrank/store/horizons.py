@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from freshrank.events import CLOCK_SKEW, FORGET, Event, key_of, spell_key
 from freshrank.model.jit import Array
+from freshrank.store.keys import by_shard
 from freshrank.store.store import Store
 
 VERSION = b"version"  # the one field of a `forgotten` hash that is no user's key
@@ -46,6 +48,15 @@ def cached(store: Store, groups: Mapping[int, Iterable[str]]) -> Horizons:
         if times:
             found.times |= {user: times[key] for user in users if (key := key_of(user)) in times}
     return found
+
+
+def read(store: Store, users: Iterable[str]) -> dict[str, float]:
+    """The horizons of those of the users who have one, as Redis has them now."""
+    groups, pipeline = by_shard(users), store.pipeline()
+    for shard, names in groups.items():
+        pipeline.hmget(store.keys.shards[shard].forgotten, [key_of(name) for name in names])
+    pairs = zip(chain(*groups.values()), chain(*pipeline.execute()), strict=True)
+    return {user: float(at) for user, at in pairs if at}
 
 
 def outdate(store: Store, shard: int) -> None:
