@@ -5,8 +5,8 @@ import pytest
 
 from freshrank import Event
 from freshrank.errors import Paused
-from freshrank.jobs.batch import decode
 from freshrank.jobs.brake import Brake
+from freshrank.jobs.decode import decode
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.retry import Retried, retry
 from freshrank.sources.messages import Reader

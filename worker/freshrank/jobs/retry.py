@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from freshrank.errors import BadEvent
 from freshrank.jobs import refresh
-from freshrank.jobs.batch import Batch, contents_of
+from freshrank.jobs.batch import Batch
+from freshrank.jobs.decode import contents_of, take
 from freshrank.jobs.ingest import ingest_all
 from freshrank.settings import Settings
 from freshrank.sources.messages import Reader
@@ -40,7 +41,7 @@ def retry(store: Store, settings: Settings, topic: str | None = None, reason: st
                     if isinstance(content, BadEvent):
                         verdicts[letter.source] = replace(letter, reason=str(content))
                     else:
-                        batch.take(letter, place, content)
+                        take(batch, letter, place, content)
             yield batch  # and is resumed once that is committed
             retried.mended += dead_letters.amend(store, shard, verdicts)
 

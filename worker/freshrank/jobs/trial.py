@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
 from freshrank.events import Event
-from freshrank.jobs.batch import contents_of
+from freshrank.jobs.decode import contents_of
 from freshrank.products import Product
 from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.messages import Reader

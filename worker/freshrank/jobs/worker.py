@@ -9,8 +9,9 @@ from redis import OutOfMemoryError, RedisError
 
 from freshrank.errors import Paused, Unreachable
 from freshrank.jobs import refresh
-from freshrank.jobs.batch import Batch, decode
+from freshrank.jobs.batch import Batch
 from freshrank.jobs.brake import Brake
+from freshrank.jobs.decode import decode
 from freshrank.jobs.gaps import Lookout
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.pace import Pace

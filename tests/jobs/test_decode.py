@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshrank.jobs.batch import decode
+from freshrank.jobs.decode import decode
 from freshrank.settings import Settings
 from freshrank.sources.messages import Reader
 from freshrank.store.keys import SHARDS, shard_of
