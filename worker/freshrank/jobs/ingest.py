@@ -1,6 +1,5 @@
-"""Load, learn, commit: the one path by which events reach their histories, from Kafka or a file."""
+"""Load, learn, commit: how a batch reaches its users' histories."""
 
-from collections.abc import Iterable
 from itertools import compress
 
 import numpy as np
@@ -8,8 +7,7 @@ import numpy as np
 from freshrank.events import Event
 from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
-from freshrank.settings import ModelSettings
-from freshrank.store import catalogue, erasure, generations, horizons, records, shards
+from freshrank.store import catalogue, erasure, horizons, records, shards
 from freshrank.store.keys import SHARDS, by_shard, shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
@@ -85,21 +83,3 @@ def _admitted(
     times = np.array([None if key in doubted else e.ts for e, key in zip(events, keys, strict=True)], float)
     admitted = forgotten.admit((event.user for event in events), np.arange(len(events)), times)
     return list(compress(events, admitted)), list(compress(keys, admitted))
-
-
-def ingest_all(store: Store, rules: ModelSettings, batches: Iterable[Batch]) -> int:
-    """For batches that carry no offsets. Returns how many events were new; their lists stay owed."""
-    replica, added = None, 0
-    for batch in batches:
-        while True:
-            try:
-                if replica is None:
-                    generations.align(store, rules)
-                    replica = Replica.load(store)
-                ingest(replica, batch)
-                replica.sync()
-                break
-            except Stale:  # what was committed of the batch is then known by its keys
-                replica = None
-        added += batch.added
-    return added

@@ -1,6 +1,5 @@
 """`freshrank dead-letters retry`: read the letters again, under today's settings."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -9,12 +8,13 @@ from freshrank.errors import BadEvent
 from freshrank.jobs import refresh
 from freshrank.jobs.batch import Batch
 from freshrank.jobs.decode import contents_of, take
-from freshrank.jobs.ingest import ingest_all
-from freshrank.settings import Settings
+from freshrank.jobs.ingest import ingest
+from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.messages import Reader
 from freshrank.store import dead_letters, generations
 from freshrank.store.dead_letters import DeadLetter
-from freshrank.store.store import Store
+from freshrank.store.replica import Replica
+from freshrank.store.store import Stale, Store
 
 
 @dataclass
@@ -30,22 +30,40 @@ def retry(store: Store, settings: Settings, topic: str | None = None, reason: st
     if not (stored := generations.current(store)):
         return retried
     reader = Reader(settings, stored.model_settings)
-
-    def batches() -> Iterator[Batch]:
-        for shard, letters in dead_letters.pages(store, topic, reason):
-            batch, verdicts = Batch(), dict[str, DeadLetter | None]()
-            for letter in letters:
-                verdicts[letter.source] = None
-                for place, (_, content) in enumerate(contents_of(letter, reader)):
-                    # An unknown type stays a letter too: a weight may be all that it lacks.
-                    if isinstance(content, BadEvent):
-                        verdicts[letter.source] = replace(letter, reason=str(content))
-                    else:
-                        take(batch, letter, place, content)
-            yield batch  # and is resumed once that is committed
-            retried.mended += dead_letters.amend(store, shard, verdicts)
-
-    retried.added = ingest_all(store, reader.rules, batches())
+    replica = None
+    for shard, letters in dead_letters.pages(store, topic, reason):
+        batch, verdicts = _read_again(letters, reader)
+        replica = _commit(store, reader.rules, replica, batch)
+        retried.added += batch.added
+        retried.mended += dead_letters.amend(store, shard, verdicts)
     retried.left = dead_letters.usage(store).letters
     refresh.pay_all(store, settings.list_length)
     return retried
+
+
+def _read_again(letters: list[DeadLetter], reader: Reader) -> tuple[Batch, dict[str, DeadLetter | None]]:
+    """What can be used now; and by source, each letter with its new reason, or None if it is mended."""
+    batch, verdicts = Batch(), dict[str, DeadLetter | None]()
+    for letter in letters:
+        verdicts[letter.source] = None
+        for place, (_, content) in enumerate(contents_of(letter, reader)):
+            # An unknown type stays a letter too: a weight may be all that it lacks.
+            if isinstance(content, BadEvent):
+                verdicts[letter.source] = replace(letter, reason=str(content))
+            else:
+                take(batch, letter, place, content)
+    return batch, verdicts
+
+
+def _commit(store: Store, rules: ModelSettings, replica: Replica | None, batch: Batch) -> Replica:
+    """Returns the replica for the next batch."""
+    while True:
+        try:
+            if replica is None:
+                generations.align(store, rules)
+                replica = Replica.load(store)
+            ingest(replica, batch)
+            replica.sync()
+            return replica
+        except Stale:  # what was committed of the batch is then known by its keys
+            replica = None
