@@ -101,7 +101,7 @@ def test_a_topic_that_is_refilled_between_two_fetches_cannot_cover_its_tracks(st
 
 
 def test_landmarks_move_on_with_the_worker(stack, store, send, monkeypatch):
-    monkeypatch.setattr("freshrank.jobs.worker.SURVEY_SECONDS", 0)
+    monkeypatch.setattr("freshrank.jobs.worker.CONFIRMING_SECONDS", 0)
     topic = stack.create_topic(1)
     with running(stack.settings(topic)) as until:
         for count in 5, 10:

@@ -27,8 +27,10 @@ from freshrank.store.store import AWAY, Stale, Store
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 1.0
+SHARING_SECONDS = 0.1
 BACKLOG_SHARING_SECONDS = 1.0
-SURVEY_SECONDS = 30
+CHORE_SECONDS = 1.0
+CONFIRMING_SECONDS = 30
 START_SECONDS = 10  # a Redis that takes no connection for this long is taken for a wrong address
 
 log = logging.getLogger(__name__)
@@ -38,50 +40,82 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.reader = Reader(settings)
-        self.tally = Tally()
-        self.store = Store(settings.redis_url, settings.namespace)
-        with self.store.reaching():
-            self.store.knock(START_SECONDS)
-        with self.store.reaching(), suppress(*AWAY):
-            self.store.check_format()
-            refuse_eviction(self.store)
+        self.store = store = Store(settings.redis_url, settings.namespace)
+        with store.reaching():
+            store.knock(START_SECONDS)
+        with store.reaching(), suppress(*AWAY):
+            store.check_format()
+            refuse_eviction(store)
         self.consumer = Consumer(settings)
-        self.scheduler = Scheduler(self.store, settings)
-        self.sharing, self.paying, self.reporting, self.planning = Pace(0.1), Pace(1.0), Pace(1.0), Pace(1.0)
-        self.standby = Standby(self.store, self.tally.worker)
-        self.in_debt = True
-        self.brake = Brake(self.store, settings)
+        self.tally = Tally()
+        self.brake = Brake(store, settings)
+        self.lookout = Lookout(store, settings)
+        self.scheduler = Scheduler(store, settings)
+        self.standby = Standby(store, self.tally.worker)
+        self._sharing, self._confirming = Pace(SHARING_SECONDS), Pace(CONFIRMING_SECONDS)
+        self._paying, self._reporting, self._planning = (Pace(CHORE_SECONDS) for _ in range(3))
         self.held: set[str] = set()  # partitions whose next messages had to wait
-        self.lookout, self.surveying = Lookout(self.store, settings), Pace(SURVEY_SECONDS)
-        self.loaded = False
-        with self.store.reaching(), suppress(*AWAY, OutOfMemoryError):  # `run` outlasts these
+        self.owes_lists = True
+        self.loaded = False  # whether what is in memory can be trusted
+        with store.reaching(), suppress(*AWAY, OutOfMemoryError):  # `run` outlasts these
             self.load()
 
     def run(self, stop: Flag) -> None:
         """Until `stop` is set, whatever happens to Redis meanwhile."""
-        stale = not self.loaded
         with closing(self.consumer), closing(self.scheduler):
             while not stop.is_set():
                 try:
-                    if stale:
+                    if not self.loaded:
                         self.load()
-                    stale = True
                     self.turn()
-                    stale = False
                     if self.held and self.consumer.joined:
                         stop.wait(RETRY_SECONDS)
                 except Stale:
-                    pass
+                    self.loaded = False
                 except RedisError as error:
+                    self.loaded = False
                     log.warning("Redis at %s: %.300s; trying again", self.store.address, error)
                     self.store.hang_up()
                     stop.wait(RETRY_SECONDS)
-            # All that follows is derived, so failing to save it loses no event.
-            with suppress(Stale, RedisError):
-                if not stale:
-                    self.share(everything=True)
-                    self.report()
-                status.sign_off(self.store, self.tally.worker)
+            self.sign_off()
+
+    def turn(self) -> None:
+        polled = self.consumer.poll(0 if self.owes_lists else POLL_SECONDS, self.settings.batch_size)
+        if not self.consumer.joined:
+            self.consumer.needs_seek, self.owes_lists = True, False
+        elif self.consumer.needs_seek:
+            self.seek()
+        else:
+            backlog = self.consumer.lag() > self.settings.batch_size
+            if polled:
+                self.consume(polled, backlog)
+            self.do_chores(backlog)
+
+    def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
+        try:
+            batch = decode(polled, self.offsets, self.reader)
+            with self.brake.admitting(batch, polled.values()):
+                self.lookout.note(polled)
+                model, blobs = ingest(self.replica, batch)  # load, learn, commit
+        except Paused as reason:
+            self.tally.pause(str(reason))
+            self.held |= polled.keys()
+            self.consumer.rewind(polled.values())  # before any chore moves the offsets past them
+            return
+        self.committed(batch)
+        self.held -= polled.keys()
+        if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
+            refresh.write_lists(self.replica, model, blobs, self.settings.list_length)
+            self.tally.listed(polled.values())
+
+    def do_chores(self, backlog: bool) -> None:
+        self._sharing.run(self.share, BACKLOG_SHARING_SECONDS if backlog else None)
+        if self.owes_lists and not backlog:
+            self.pay_lists()
+        else:
+            self._paying.run(self.pay_lists)
+        self._reporting.run(self.report)
+        self._planning.run(self.scheduler.check)
 
     def load(self) -> None:
         """Drop all that is in memory, and start again from what Redis has."""
@@ -95,44 +129,6 @@ class Worker:
             refresh.write_trending(self.replica, self.settings.list_length)
         self.loaded = True
         log.info("generation %d, %d items", self.replica.items.generation, len(self.replica.items))
-
-    def turn(self) -> None:
-        polled = self.consumer.poll(0 if self.in_debt else POLL_SECONDS, self.settings.batch_size)
-        if not self.consumer.joined:
-            self.consumer.needs_seek = True
-            self.in_debt = False
-            return
-        if self.consumer.needs_seek:
-            self.seek()
-            return
-
-        backlog = sum(lag for _, lag in self.consumer.progress().values()) > self.settings.batch_size
-        try:
-            if polled:
-                self.consume(polled, backlog)
-        except Paused as reason:
-            self.tally.pause(str(reason))
-            self.held |= polled.keys()
-            self.consumer.rewind(polled.values())  # before any chore moves the offsets past them
-
-        self.sharing.run(self.share, BACKLOG_SHARING_SECONDS if backlog else None)
-        if self.in_debt and not backlog:
-            self.pay()
-        else:
-            self.paying.run(self.pay)
-        self.reporting.run(self.report)
-        self.planning.run(self.scheduler.check)
-
-    def consume(self, polled: dict[str, list[Message]], backlog: bool) -> None:
-        batch = decode(polled, self.offsets, self.reader)
-        with self.brake.admitting(batch, polled.values()):
-            self.lookout.note(polled)
-            model, blobs = ingest(self.replica, batch)
-        self.committed(batch)
-        self.held -= polled.keys()
-        if not backlog:  # else they stay owed, and a user who comes again gets one list, not many
-            refresh.write_lists(self.replica, model, blobs, self.settings.list_length)
-            self.tally.listed(polled.values())
 
     def seek(self) -> None:
         """Go to where the shards are in each partition, if Kafka still has that place."""
@@ -164,12 +160,13 @@ class Worker:
         self.tally.committed(batch)
 
     def share(self, everything: bool = False) -> None:
+        """Write what the items have learned here, and take in what they have learned elsewhere."""
         if self.replica.sync(everything):
             refresh.write_trending(self.replica, self.settings.list_length)
         self.standby.prepare(self.replica.staged)
 
-    def pay(self) -> None:
-        self.in_debt = refresh.pay_owed(self.replica, self.settings.list_length)
+    def pay_lists(self) -> None:
+        self.owes_lists = refresh.pay_owed(self.replica, self.settings.list_length)
 
     def report(self) -> None:
         """Move every shard up to where the consumer is, so that a restart has little to read again."""
@@ -182,8 +179,17 @@ class Worker:
             self.tally.resume()
         lags = {name: lag for name, (_, lag) in progress.items()}
         self.tally.report(self.store, self.replica.items, lags, self.consumer.silent)
-        self.surveying.run(self.confirm_landmarks)
+        self._confirming.run(self.confirm_landmarks)
 
     def confirm_landmarks(self) -> None:
+        """A seek surveys the partitions, and that confirms them."""
         if self.lookout.unconfirmed and not self.consumer.silent:
             self.consumer.needs_seek = True
+
+    def sign_off(self) -> None:
+        """All that this saves is derived, so failing to save it loses no event."""
+        with suppress(Stale, RedisError):
+            if self.loaded:
+                self.share(everything=True)
+                self.report()
+            status.sign_off(self.store, self.tally.worker)

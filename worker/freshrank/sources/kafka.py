@@ -105,7 +105,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """
         polled, deadline = self._poll(seconds, most), time.monotonic() + FILLING_SECONDS
         while polled and (room := most - sum(map(len, polled.values()))) and time.monotonic() < deadline:
-            if not self.joined or sum(lag for _, lag in self.progress().values()) < room:
+            if not self.joined or self.lag() < room:
                 break
             for partition, messages in self._poll(FILLING_SECONDS, room).items():
                 polled.setdefault(partition, []).extend(messages)
@@ -162,6 +162,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 if position is not None:
                     progress[partition_name(partition)] = position, max(0, (end or 0) - position)
         return {} if self.needs_seek else progress
+
+    def lag(self) -> int:
+        return sum(lag for _, lag in self.progress().values())
 
     def announce(self) -> None:
         """Commit positions to Kafka, for lag tools only. Call when Redis has all that was polled."""
