@@ -49,8 +49,7 @@ def resume(settings: "Settings", as_json: AsJson = False) -> None:
 
     start_logging(logging.ERROR)
     store = Store(settings.redis_url, settings.namespace)
-    with store.reaching():
-        store.check_format()
+    with store.checked():
         gaps = resume(store, settings)
     given_up = sum(gap.given_up for gap in gaps)
     if as_json:
@@ -81,8 +80,7 @@ def dead_letters_(
     if action is Action.DROP and not (everything or topic or reason):
         raise FreshrankError("dropping cannot be undone: choose with --topic or --reason, or give --all")
     store = Store(settings.redis_url, settings.namespace)
-    with store.reaching():
-        store.check_format()
+    with store.checked():
         if action is Action.LIST:
             for letter in dead_letters.read(store, topic, reason):
                 (display.print_json if as_json else display.print_letter)(letter)

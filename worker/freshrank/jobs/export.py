@@ -31,8 +31,7 @@ def _escaped(line: bytes) -> bytes:
 def export(store: Store, out: IO[bytes], users: Sequence[str], progress: Progress) -> int:
     """These users' events; or with none given, everyone's, and who is forgotten. Returns the events."""
     count = 0
-    with store.reaching():
-        store.check_format()
+    with store.checked():
         if not shards.count_changes(store):  # a wrong or emptied Redis must not replace the last backup
             raise FreshrankError(f"namespace {store.namespace!r} at {store.address} holds nothing to export")
         chunks = [(shards.load(store, [as_id(u, "user") for u in users]), 1)] if users else shards.scan(store)

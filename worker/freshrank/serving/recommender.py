@@ -60,8 +60,7 @@ class Recommender(Lookups):
 
     def history(self, user: str) -> list[Event]:
         """The user's stored events, oldest first."""
-        with self.store.reaching():
-            self.store.check_format()
+        with self.store.checked():
             [(name, blob)] = shards.load(self.store, [as_id(user, "user")]).items()
             return records.events_of(self.store, name, blob)
 
@@ -78,8 +77,7 @@ class Recommender(Lookups):
 
     def merge(self, visitor: str, user: str) -> int:
         """Move a visitor's stored events to an account; return how many. It is safe to repeat."""
-        with self.store.reaching():
-            self.store.check_format()
+        with self.store.checked():
             return merge(self.store, as_id(visitor, "visitor"), as_id(user, "user"))
 
     def forget(self, *users: str) -> int:
@@ -87,19 +85,16 @@ class Recommender(Lookups):
 
         What they have done until now does not count if it is sent or imported again.
         """
-        with self.store.reaching():
-            self.store.check_format()
+        with self.store.checked():
             return erasure.forget(self.store, [Event(user, type=FORGET) for user in users])
 
     def update_catalogue(self, products: Iterable[Product]) -> None:
-        with self.store.reaching():
-            self.store.check_format()
+        with self.store.checked():
             catalogue.update(self.store, list(products))
         self.refresh()
 
     def set_repeatable(self, categories: Iterable[str]) -> None:
-        with self.store.reaching():
-            self.store.check_format()
+        with self.store.checked():
             catalogue.set_repeatable(self.store, as_ids(categories, "categories", MAX_IDS))
         self.refresh()
 

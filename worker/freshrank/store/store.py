@@ -90,6 +90,13 @@ class Store:
         except Stale:
             raise FreshrankError(f"Redis at {self.address} has lost writes meanwhile: try again") from None
 
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        """`reaching`, for work that must not touch a namespace of another format."""
+        with self.reaching():
+            self.check_format()
+            yield
+
     def check_format(self) -> None:
         stored = self.client.hget(self.keys.meta, "format")
         if stored is not None and int(stored) != FORMAT:
