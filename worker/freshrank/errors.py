@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -42,3 +43,10 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise FreshrankError(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    if find_spec(module) is None:
+        raise FreshrankError(
+            f"{purpose} needs the {extra} extra: run pip install '.[{extra}]' in freshrank's folder"
+        )

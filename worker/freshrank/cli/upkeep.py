@@ -3,7 +3,6 @@
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,7 @@ import typer
 
 from freshrank.cli import display
 from freshrank.cli.options import AsJson, with_settings
-from freshrank.errors import FreshrankError
+from freshrank.errors import FreshrankError, require_extra
 
 if TYPE_CHECKING:
     from freshrank.jobs.rebuild import Site
@@ -45,8 +44,7 @@ def rebuild(
 
 
 def _ray_cluster(address: str) -> AbstractContextManager["Site"]:
-    if find_spec("ray") is None:
-        raise FreshrankError("--ray needs the ray extra: run pip install '.[ray]' in freshrank's folder")
+    require_extra("ray", "ray", "--ray")
     from freshrank.jobs.on_ray import connected
 
     return connected(address)

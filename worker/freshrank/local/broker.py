@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from freshrank.errors import FreshrankError
-from freshrank.local.extra import require_demo_extra
+from freshrank.errors import FreshrankError, require_extra
 
 BROKER_ID = 1
 
@@ -65,7 +64,7 @@ class LocalBroker:
 @contextmanager
 def local_broker() -> Iterator[LocalBroker]:
     """An empty broker on a free loopback port. It ends with the block or this process."""
-    require_demo_extra("confluent_kafka", "the local broker")
+    require_extra("demo", "confluent_kafka", "the local broker")
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "freshrank.local.mock_cluster"],
         stdin=subprocess.PIPE,

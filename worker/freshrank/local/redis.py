@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from freshrank.errors import FreshrankError
-from freshrank.local.extra import require_demo_extra
+from freshrank.errors import FreshrankError, require_extra
 from freshrank.store.server import OLDEST_MAJOR_VERSION
 
 CONDA_PACKAGE = "redis-server 8.*"
@@ -71,7 +70,7 @@ def find_redis_server() -> Path:
     prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "freshrank", "redis").absolute()
     program = prefix / "bin" / "redis-server"
     if not program.exists():
-        require_demo_extra("rattler", "fetching Redis")
+        require_extra("demo", "rattler", "fetching Redis")
         try:
             asyncio.run(_fetch(prefix))
         except Exception as error:  # rattler's errors share no narrower base

@@ -2,10 +2,9 @@
 
 import time
 from functools import lru_cache
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from freshrank.errors import BadEvent, FreshrankError
+from freshrank.errors import BadEvent, require_extra
 from freshrank.settings import Settings
 from freshrank.sources.mapping import MAX_RECORD_SIZE, OVERSIZE
 from freshrank.sources.registry import Reference, Registered, Registry
@@ -22,10 +21,8 @@ MISS_SECONDS = 10  # for which a refused id is not asked about again
 class Unframer:
     def __init__(self, settings: Settings) -> None:
         self.registry = Registry(settings) if settings.schema_registry_url else None
-        if self.registry and not find_spec("fastavro"):
-            raise FreshrankError(
-                "schema_registry_url needs the avro extra: run pip install '.[avro]' in freshrank's folder"
-            )
+        if self.registry:
+            require_extra("avro", "fastavro", "schema_registry_url")
         # A schema never changes, so a worker that knows its ids goes on while the registry is down.
         self._schema = lru_cache(KEPT_SCHEMAS)(self._fetch)
         self._schema_or_reason = lru_cache(KEPT_SCHEMAS)(self._try)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from freshrank.errors import FreshrankError
+from freshrank.errors import FreshrankError, require_extra
 from freshrank.sources.formats import Chunk
 
 ROWS_AT_ONCE = 4096
@@ -11,13 +11,10 @@ ROWS_AT_ONCE = 4096
 
 def parquet_chunks(file: BinaryIO) -> Iterator[tuple[float, Chunk]]:
     """Each chunk, with the share of the file that is then read."""
-    try:
-        import pyarrow
-        from pyarrow import parquet
-    except ImportError:
-        raise FreshrankError(
-            "Parquet needs the parquet extra: run pip install '.[parquet]' in freshrank's folder"
-        ) from None
+    require_extra("parquet", "pyarrow", "Parquet")
+    import pyarrow
+    from pyarrow import parquet
+
     try:
         reader, done = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False), 0
         # Python's times end at microseconds. What Parquet stores is UTC, whatever zone it names.
