@@ -30,6 +30,13 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
+def print_outcome(value: object, sentence: str, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(sentence)
+
+
 def plain(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
     return text if text.isprintable() else repr(text)

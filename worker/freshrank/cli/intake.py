@@ -91,4 +91,4 @@ def dead_letters_(
         else:
             counts = {"dropped": dead_letters.drop(store, topic, reason)}
             summary = "Dropped {dropped:,} dead letters."
-    display.print_json(counts) if as_json else print(summary.format(**counts))
+    display.print_outcome(counts, summary.format(**counts), as_json)

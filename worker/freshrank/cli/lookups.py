@@ -172,10 +172,7 @@ def send(
 def merge(settings: "Settings", visitor: str, user: str, as_json: AsJson = False) -> None:
     """Move an anonymous visitor's events to an account."""
     count = _live(settings).merge(visitor, user)
-    if as_json:
-        display.print_json({"count": count})
-    else:
-        print(f"Moved {count:,} events.")
+    display.print_outcome({"count": count}, f"Moved {count:,} events.", as_json)
 
 
 @command()

@@ -58,7 +58,7 @@ def rollback(settings: "Settings", as_json: AsJson = False) -> None:
 
     with display.progress_bars() as progress:
         manifest = roll_back(settings, progress)
-    display.print_json(manifest) if as_json else print(f"Back on generation {manifest.number}.")
+    display.print_outcome(manifest, f"Back on generation {manifest.number}.", as_json)
 
 
 @command()
@@ -72,7 +72,7 @@ def forget(
     from freshrank.serving.recommender import Recommender
 
     count = Recommender.of(settings).forget(*users)
-    display.print_json({"count": count}) if as_json else print(f"Erased {count:,} events.")
+    display.print_outcome({"count": count}, f"Erased {count:,} events.", as_json)
 
 
 @command()
@@ -100,4 +100,4 @@ def export(
         raise FreshrankError("export writes JSON Lines: name the file NAME.jsonl or NAME.jsonl.gz")
     with display.progress_bars() as progress, replacing(file) as out:
         count = export(store, out, users or (), progress)
-    display.print_json({"count": count}) if as_json else print(f"Wrote {count:,} events to {file}.")
+    display.print_outcome({"count": count}, f"Wrote {count:,} events to {file}.", as_json)

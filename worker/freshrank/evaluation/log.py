@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from freshrank.events import FORGET, Event, key_of
+from freshrank.events import DAY, FORGET, Event, key_of
 from freshrank.model.jit import Array, f32
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
@@ -17,7 +17,6 @@ from freshrank.sources.files import EventFile
 from freshrank.sources.survey import Skipped, survey
 from freshrank.sources.untimed import Untimed, scrambled
 
-DAY = 86_400
 TICK = 1e-3  # seconds between rows that have no times: to the model, as after an import, one visit
 
 
