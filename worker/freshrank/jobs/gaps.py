@@ -9,8 +9,9 @@ import msgspec
 from freshrank.errors import FreshrankError
 from freshrank.settings import Settings
 from freshrank.sources.kafka import Message
-from freshrank.sources.landmarks import Extent, Landmark, landmark_at, survey
-from freshrank.store import places, shards
+from freshrank.sources.landmarks import Extent, Landmark, landmark_at, read_extents
+from freshrank.store import shards
+from freshrank.store.landmarks import read_landmarks, save_landmarks
 from freshrank.store.store import Store
 
 
@@ -36,10 +37,9 @@ class Standing:
     def __init__(self, store: Store, settings: Settings, partitions: set[str] | None = None) -> None:
         self.offsets = shards.offsets(store)
         self.landmarks = {
-            name: msgspec.json.decode(mark, type=Landmark)
-            for name, mark in places.read_landmarks(store).items()
+            name: msgspec.json.decode(mark, type=Landmark) for name, mark in read_landmarks(store).items()
         }
-        self.extents = survey(settings, self.landmarks, partitions)
+        self.extents = read_extents(settings, self.landmarks, partitions)
         found = (_gap(name, extent, self.stored(name)) for name, extent in self.extents.items())
         self.gaps = [gap for gap in found if gap]
 
@@ -106,14 +106,14 @@ def resume(store: Store, settings: Settings) -> list[Gap]:
     standing = Standing(store, settings)
     for gap in standing.gaps:
         kept = [offset or 0 if gap.cause == "expired" else 0 for offset in standing.stored(gap.partition)]
-        places.set_offsets(store, gap.partition, [max(offset, gap.resume_at) for offset in kept])
+        shards.set_offsets(store, gap.partition, [max(offset, gap.resume_at) for offset in kept])
         if gap.cause == "recreated":
             _mark(store, {gap.partition: standing.extents[gap.partition].start})
     return standing.gaps
 
 
 def _mark(store: Store, landmarks: Mapping[str, Landmark]) -> None:
-    places.save_landmarks(store, {name: msgspec.json.encode(mark) for name, mark in landmarks.items()})
+    save_landmarks(store, {name: msgspec.json.encode(mark) for name, mark in landmarks.items()})
 
 
 def _gap(partition: str, extent: Extent, stored: Sequence[int | None]) -> Gap | None:

@@ -35,7 +35,9 @@ def landmark_at(message: Message, extent: Extent) -> Landmark:
     return Landmark(extent.topic_id, message.offset, _digest(message))
 
 
-def survey(settings: Settings, landmarks: Mapping[str, Landmark], only: set[str] | None) -> dict[str, Extent]:
+def read_extents(
+    settings: Settings, landmarks: Mapping[str, Landmark], only: set[str] | None
+) -> dict[str, Extent]:
     """What Kafka has now of these partitions, or of all."""
     with looking(settings) as (kafka, topics):
         ids = {topic: topic_id(kafka, topic) for topic in topics.intersection(settings.all_topics)}

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +15,7 @@ from freshrank.store.records import VERSION_SIZE
 from freshrank.store.store import Store
 
 SCAN_SIZE = 2_000
+OFFSET = b"offset:"  # and a partition: a field of a shard's state
 
 Outcome = Literal["done", "conflict", "stale"]
 
@@ -99,15 +100,22 @@ def sample_users(store: Store, count: int) -> list[str]:
 
 def offsets(store: Store) -> list[dict[str, int]]:
     """For each shard, the next offset that it needs from each partition."""
-    prefix = b"offset:"
     return [
         {
-            name.removeprefix(prefix).decode(): int(value)
+            name.removeprefix(OFFSET).decode(): int(value)
             for name, value in state.items()
-            if name.startswith(prefix)
+            if name.startswith(OFFSET)
         }
         for state in store.ask_shards(lambda redis, shard: redis.hgetall(shard.state))
     ]
+
+
+def set_offsets(store: Store, partition: str, offsets: Sequence[int]) -> None:
+    """One for each shard. A worker that has read the old ones is refused its next commit."""
+    pipeline = store.pipeline()
+    for shard, offset in zip(store.keys.shards, offsets, strict=True):
+        pipeline.hset(shard.state, OFFSET + partition.encode(), offset)
+    pipeline.execute()
 
 
 def resume_at(offsets: list[dict[str, int]], partition: str) -> int | None:

@@ -1,6 +1,6 @@
-"""Where in Kafka a namespace stands, apart from what commits write: landmarks, and offsets set by hand."""
+"""For each partition, a message that was read lately: by it, a topic that was made again is noticed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from freshrank.store.store import Store
 
@@ -17,11 +17,3 @@ def save_landmarks(store: Store, landmarks: Mapping[str, bytes]) -> None:
         store.client.hset(
             store.keys.meta, mapping={LANDMARK + name: mark for name, mark in landmarks.items()}
         )
-
-
-def set_offsets(store: Store, partition: str, offsets: Sequence[int]) -> None:
-    """One for each shard. A worker that has read the old ones is refused its next commit."""
-    pipeline = store.pipeline()
-    for shard, offset in zip(store.keys.shards, offsets, strict=True):
-        pipeline.hset(shard.state, f"offset:{partition}", offset)
-    pipeline.execute()
