@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from freshrank import Event
-from freshrank.jobs.rebuild import HERE, rebuild
+from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.site import HERE
 from freshrank.model import als
 from freshrank.model.matrix import USERS
 from freshrank.settings import Settings

@@ -13,7 +13,7 @@ from freshrank.cli.options import AsJson, with_settings
 from freshrank.errors import FreshrankError, require_extra
 
 if TYPE_CHECKING:
-    from freshrank.jobs.rebuild import Site
+    from freshrank.jobs.site import Site
     from freshrank.settings import Settings
 
 app = typer.Typer()
@@ -36,7 +36,8 @@ def rebuild(
     as_json: AsJson = False,
 ) -> None:
     """Fit the model again from the stored histories, and refresh every list."""
-    from freshrank.jobs.rebuild import HERE, rebuild
+    from freshrank.jobs.rebuild import rebuild
+    from freshrank.jobs.site import HERE
 
     with nullcontext(HERE) if ray is None else _ray_cluster(ray) as site, display.progress_bars() as progress:
         manifest = rebuild(settings, progress, force=force, site=site)

@@ -8,10 +8,12 @@ from uuid import uuid4
 import numpy as np
 
 from freshrank.jobs import refresh
+from freshrank.jobs.site import HERE, Site
 from freshrank.model.model import Model
 from freshrank.model.tables import RETIRED
 from freshrank.progress import Progress
-from freshrank.store import generations, lease, names, records, shards
+from freshrank.settings import Settings
+from freshrank.store import erasure, generations, lease, names, records, shards
 from freshrank.store.generations import Manifest
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status
@@ -22,7 +24,7 @@ POLL_SECONDS = 0.05
 
 
 class Handover:
-    """It holds the lease. From `watch` on, each commit leaves a copy for `catch_up`."""
+    """For the holder of the lease. From `watch` on, each commit leaves a copy for `catch_up`."""
 
     def __init__(self, store: Store, token: str) -> None:
         self.store, self.token = store, token
@@ -91,7 +93,9 @@ def handing_over(store: Store, progress: Progress, token: str = "") -> Iterator[
         yield handover
 
 
-def finish(replica: Replica, list_length: int, progress: Progress) -> None:
-    """Idle users' lists are from the old tables."""
-    refresh.sweep(replica, list_length, progress)
+def finish(settings: Settings, replica: Replica, progress: Progress, site: Site = HERE) -> None:
+    """After a switch, idle users' lists are still from the old tables."""
+    refresh.write_trending(replica, settings.list_length)
+    site.write_lists(settings, replica, progress)
+    erasure.drop_orphans(replica.store)
     generations.mark_swept(replica.store, replica.items.generation)

@@ -17,11 +17,11 @@ from threadpoolctl import threadpool_limits
 
 from freshrank.errors import FreshrankError, Unreachable
 from freshrank.jobs import refresh
-from freshrank.jobs.rebuild import Site
+from freshrank.jobs.site import Site
 from freshrank.model.crew import Crew, Part, thread_pool
 from freshrank.progress import Progress
 from freshrank.settings import Settings
-from freshrank.store import erasure, generations, parts, records
+from freshrank.store import parts
 from freshrank.store.keys import SHARDS
 from freshrank.store.replica import Replica
 from freshrank.store.shards import SCAN_SIZE
@@ -82,7 +82,7 @@ class RayCrew(Crew):
             raise
 
 
-class Cluster(Site):
+class RaySite(Site):
     def with_crew(self, settings: Settings, work: Callable[[Crew], T]) -> T:
         """If a node is lost, start again on those that are left."""
         for _ in range(ATTEMPTS):
@@ -103,10 +103,7 @@ class Cluster(Site):
             parts.connect(crew, settings)
             parts.for_every_shard(crew, _write_lists, progress, "Writing lists", length=settings.list_length)
 
-        refresh.write_trending(replica, settings.list_length)
         self.with_crew(settings, sweep)
-        erasure.drop_orphans(replica.store)
-        generations.mark_swept(replica.store, replica.items.generation)
 
 
 def _write_lists(part: Part, store: Store, shard: int, blobs: dict[str, bytes], length: int) -> None:
@@ -114,11 +111,11 @@ def _write_lists(part: Part, store: Store, shard: int, blobs: dict[str, bytes], 
     pairs = iter(blobs.items())
     while chunk := dict(islice(pairs, SCAN_SIZE)):
         replica.follow()
-        refresh.write_lists(replica, records.unpack(store, replica.items, chunk), chunk, length)
+        refresh.write_lists_of(replica, chunk, length)
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Cluster]:
+def connected(address: str) -> Iterator[RaySite]:
     """This process must run on one of the cluster's nodes."""
     try:
         if address != "auto":
@@ -128,7 +125,7 @@ def connected(address: str) -> Iterator[Cluster]:
         reason = str(error).strip().partition("\n")[0]
         raise Unreachable(f"cannot reach Ray at {address}: {reason}") from None
     try:
-        yield Cluster()
+        yield RaySite()
     finally:
         ray.shutdown()
 

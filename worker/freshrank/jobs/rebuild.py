@@ -1,16 +1,10 @@
 """A rebuild from Redis to Redis, beside running workers. It writes no user's record."""
 
-import os
-import signal
-import sys
 import time
-from collections.abc import Callable
-from threading import Thread
-from typing import TypeVar
 
 from freshrank.errors import FreshrankError
 from freshrank.jobs.handover import Handover, finish, handing_over
-from freshrank.logs import logged
+from freshrank.jobs.site import HERE, Site
 from freshrank.model import gate
 from freshrank.model.crew import Crew
 from freshrank.model.items import Items
@@ -18,26 +12,10 @@ from freshrank.model.model import Model
 from freshrank.model.rebuild import fit
 from freshrank.progress import Progress, silent
 from freshrank.settings import Settings
-from freshrank.store import generations, lease, parts, shards
+from freshrank.store import generations, parts, shards
 from freshrank.store.generations import Manifest
 from freshrank.store.replica import Replica, carry_over_shared
 from freshrank.store.store import Stale, Store
-
-T = TypeVar("T")
-
-
-class Site:
-    """Where the work is done: in this process, unless it is an `on_ray.Cluster`."""
-
-    def with_crew(self, settings: Settings, work: Callable[[Crew], T]) -> T:
-        with Crew(settings.threads) as crew:
-            return work(crew)
-
-    def write_lists(self, settings: Settings, replica: Replica, progress: Progress) -> None:
-        finish(replica, settings.list_length, progress)
-
-
-HERE = Site()
 
 
 def rebuild(
@@ -51,7 +29,7 @@ def rebuild(
         manifest, replica = site.with_crew(
             settings, lambda crew: publish(settings, crew, handover, progress, force)
         )
-        site.write_lists(settings, replica, progress)
+        finish(settings, replica, progress, site)
         return manifest
 
 
@@ -102,25 +80,3 @@ def publish(
     )
     handover.switch(model, replica, manifest, time.time() - fitted)
     return manifest, replica
-
-
-def main() -> None:
-    """As the worker's child: the lease's token is the argument, and the settings come on stdin."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the worker's to handle
-    settings, token = Settings.model_validate_json(sys.stdin.buffer.readline()), sys.argv[1]
-
-    def end_with_the_worker() -> None:
-        os.read(sys.stdin.fileno(), 1)  # the kernel closes the pipe however the worker ends
-        lease.free(Store(settings.redis_url, settings.namespace), token)
-        os._exit(1)
-
-    Thread(target=end_with_the_worker, daemon=True).start()
-    try:
-        with logged(settings):
-            rebuild(settings, token=token)
-    except FreshrankError as error:
-        sys.exit(f"rebuild: {error}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""Stored lists, written from the users' records: after a commit, when they are owed, or for everyone."""
+"""Write lists: right after a commit, or later for the users to whom they are owed."""
 
 from collections.abc import Mapping
 
@@ -8,8 +8,7 @@ from freshrank.model.jit import Array
 from freshrank.model.lookups import rank
 from freshrank.model.model import Model
 from freshrank.model.ranking import QUICK
-from freshrank.progress import Progress
-from freshrank.store import erasure, generations, lists, records, shards
+from freshrank.store import generations, lists, records, shards
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status
 from freshrank.store.store import Store
@@ -23,6 +22,11 @@ def write_lists(replica: Replica, model: Model, blobs: Mapping[str, bytes], leng
     lists.write(replica.store, dict(zip(blobs, ranked, strict=True)), blobs, replica.items.catalogue.version)
 
 
+def write_lists_of(replica: Replica, blobs: Mapping[str, bytes], length: int) -> None:
+    """For users who are not in memory yet."""
+    write_lists(replica, records.unpack(replica.store, replica.items, blobs), blobs, length)
+
+
 def write_trending(replica: Replica, length: int) -> None:
     model = Model.over(replica.items)
     lists.write_trending(replica.store, _ranked(model, model.users.find([""]), length)[0])
@@ -33,7 +37,7 @@ def pay_owed(replica: Replica, length: int) -> bool:
     store, catalogue = replica.store, replica.items.catalogue
     sweeping = lists.sweep_hidden(store, catalogue.hidden, catalogue.version)
     if owed := lists.owed(store, OWED_AT_ONCE):
-        _refresh(replica, shards.load(store, owed), length)
+        write_lists_of(replica, shards.load(store, owed), length)
     return sweeping or bool(owed)
 
 
@@ -46,20 +50,6 @@ def pay_all(store: Store, length: int) -> None:
         write_trending(replica, length)
         while pay_owed(replica, length):
             replica.follow()
-
-
-def sweep(replica: Replica, length: int, progress: Progress) -> None:
-    """Write every user's list."""
-    write_trending(replica, length)
-    for blobs, share in shards.scan(replica.store):
-        replica.follow()
-        _refresh(replica, blobs, length)
-        progress("Writing lists", share)
-    erasure.drop_orphans(replica.store)
-
-
-def _refresh(replica: Replica, blobs: Mapping[str, bytes], length: int) -> None:
-    write_lists(replica, records.unpack(replica.store, replica.items, blobs), blobs, length)
 
 
 def _ranked(model: Model, rows: Array, length: int) -> list[list[str]]:

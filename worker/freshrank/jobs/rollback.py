@@ -44,5 +44,5 @@ def roll_back(settings: Settings, progress: Progress = silent) -> Manifest:
         generations.hold(store, f"generation {current.number} was rolled back")
         handover.switch(model, replica, previous, seconds)
         del model, active
-        finish(replica, settings.list_length, progress)
+        finish(settings, replica, progress)
         return previous
