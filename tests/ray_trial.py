@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from freshrank import Event
-from freshrank.jobs.rebuild import rebuild
-from freshrank.jobs.site import HERE
+from freshrank.jobs.rebuilding.rebuild import rebuild
+from freshrank.jobs.rebuilding.site import HERE
 from freshrank.model import als
 from freshrank.model.matrix import USERS
 from freshrank.settings import Settings
@@ -39,7 +39,7 @@ def confined(folder):
 def main(url):
     from ray.cluster_utils import Cluster
 
-    from freshrank.jobs.on_ray import connected
+    from freshrank.jobs.rebuilding.on_ray import connected
 
     fits, alternate = [], als.alternate
 

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from freshrank.jobs.metrics import registry
+from freshrank.jobs.telemetry.metrics import registry
 from freshrank.local.redis import free_port
 from freshrank.settings import Settings
 from freshrank.store import generations, shards

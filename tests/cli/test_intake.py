@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 from freshrank import Event
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.local.redis import free_port
 from freshrank.store import shards
 from freshrank.store.dead_letters import DeadLetter

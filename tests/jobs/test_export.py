@@ -4,8 +4,8 @@ from functools import partial
 import pytest
 
 from freshrank import Event, FreshrankError
-from freshrank.jobs.export import export, replacing
-from freshrank.jobs.importer import import_files
+from freshrank.jobs.files.export import export, replacing
+from freshrank.jobs.files.importer import import_files
 from freshrank.progress import silent
 from freshrank.store import shards
 from harness import clicks, consume, learn, shop

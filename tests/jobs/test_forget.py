@@ -5,10 +5,10 @@ import pytest
 
 from freshrank import Event, Model
 from freshrank.jobs import refresh
-from freshrank.jobs.importer import import_files
-from freshrank.jobs.rebuild import rebuild
-from freshrank.jobs.replay import replay_files
-from freshrank.jobs.rollback import roll_back
+from freshrank.jobs.files.importer import import_files
+from freshrank.jobs.files.replay import replay_files
+from freshrank.jobs.rebuilding.rebuild import rebuild
+from freshrank.jobs.rebuilding.rollback import roll_back
 from freshrank.local.shop import DEPARTMENTS
 from freshrank.progress import silent
 from freshrank.sources.mapping import encode_message

@@ -7,9 +7,9 @@ import pytest
 
 from freshrank import FreshrankError
 from freshrank.events import spell_key
-from freshrank.jobs import buckets
-from freshrank.jobs.importer import import_files
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.files import buckets
+from freshrank.jobs.files.importer import import_files
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.progress import silent
 from freshrank.sources import formats
 from freshrank.store import records, shards

@@ -2,7 +2,7 @@ import pytest
 
 from freshrank import Event
 from freshrank.jobs.ingest import ingest
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.store import shards
 from freshrank.store.store import Stale
 from harness import batch_of, clicks, learn, new_replica, popularity

@@ -13,7 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from freshrank import Event, FreshrankError
 from freshrank.jobs import monitor, refresh
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
+from freshrank.jobs.telemetry import health
 from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import free_port, local_redis
 from freshrank.store import shards
@@ -79,7 +80,7 @@ def probed(stack, store, topic):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(monitor, "WEDGED_SECONDS", IMPATIENT)
+    monkeypatch.setattr(health, "WEDGED_SECONDS", IMPATIENT)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from freshrank import Event, Model, Recommender
-from freshrank.jobs.rebuild import rebuild
-from freshrank.jobs.site import HERE, Site
+from freshrank.jobs.rebuilding.rebuild import rebuild
+from freshrank.jobs.rebuilding.site import HERE, Site
 from freshrank.model import rebuild as fitting
 from freshrank.model.crew import Crew
 from freshrank.model.window import LEAD_IN, Window

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from freshrank import Event, FreshrankError, Model
-from freshrank.jobs import handover
-from freshrank.jobs import rebuild as rebuilding
-from freshrank.jobs.importer import import_files
+from freshrank.jobs.files.importer import import_files
 from freshrank.jobs.ingest import ingest
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding import handover
+from freshrank.jobs.rebuilding import rebuild as rebuilding
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.model.rebuild import fit
 from freshrank.model.tables import FEATURES, RUNGS
 from freshrank.progress import silent

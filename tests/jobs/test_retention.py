@@ -4,7 +4,7 @@ import pytest
 
 from freshrank import Event
 from freshrank.events import DAY
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.store import shards
 from freshrank.store.replica import Replica
 from freshrank.store.status import read_status

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from freshrank import Event, FreshrankError
-from freshrank.jobs.rebuild import rebuild
-from freshrank.jobs.rollback import roll_back
+from freshrank.jobs.rebuilding.rebuild import rebuild
+from freshrank.jobs.rebuilding.rollback import roll_back
 from freshrank.store import generations
 from freshrank.store.replica import Replica
 from harness import (

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from freshrank.jobs.schedule import Scheduler, Situation, reason_to_rebuild
+from freshrank.jobs.rebuilding.schedule import Scheduler, Situation, reason_to_rebuild
 from freshrank.settings import ModelSettings, Settings
 from freshrank.store import generations, lease, shards
 from freshrank.store.generations import Manifest

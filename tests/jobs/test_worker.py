@@ -8,7 +8,7 @@ import pytest
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from freshrank import Event, Model
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.jobs.worker import Worker
 from freshrank.local.shop import DEPARTMENT_OF, DEPARTMENTS
 from freshrank.store import records, shards

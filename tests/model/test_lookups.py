@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from freshrank import Event, FreshrankError, Model
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.local.shop import DEPARTMENT_OF, DEPARTMENTS
 from freshrank.model.lookups import MAX_IDS, MAX_N
 from freshrank.model.tables import ALWAYS, BROWSING, LATELY

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.serving.http.guard import MAX_BODY_SIZE
 from freshrank.serving.http.schemas import MAX_BATCH, MAX_N
 from harness import (

@@ -7,7 +7,7 @@ from redis import ConnectionError
 
 from freshrank import Event
 from freshrank.errors import Unreachable
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.jobs.refresh import pay_all
 from freshrank.store import shards
 from freshrank.store.status import read_status

@@ -5,7 +5,7 @@ import pytest
 
 from freshrank import Event, FreshrankError, Model, Recommender
 from freshrank.errors import Unreachable
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.local.redis import free_port
 from harness import PATIENCE, clicks, items, learn, shop, wait_until
 

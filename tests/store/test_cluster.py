@@ -14,8 +14,8 @@ from chaos.servers import SLOTS, Clustered, Node, eventually, reserve_port
 from chaos.wire import Wire
 from freshrank import FreshrankError, Recommender
 from freshrank.jobs.check import check
-from freshrank.jobs.importer import import_files
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.files.importer import import_files
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.products import Product
 from freshrank.progress import silent
 from freshrank.store.server import refuse_eviction

@@ -3,7 +3,7 @@ import pytest
 
 from freshrank import FreshrankError
 from freshrank.jobs.ingest import ingest
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.store.replica import Replica
 from freshrank.store.store import Stale
 from harness import batch_of, clicks, learn, new_replica, popularity, shop

@@ -5,7 +5,7 @@ import pytest
 import redis
 
 from freshrank import FreshrankError, Recommender
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.jobs.retry import retry
 from freshrank.local.redis import free_port, local_redis
 from freshrank.products import Product

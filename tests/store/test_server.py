@@ -8,7 +8,7 @@ import redis
 
 from chaos.servers import Node, eventually, slow_loading
 from freshrank import FreshrankError, Recommender
-from freshrank.jobs.importer import import_files
+from freshrank.jobs.files.importer import import_files
 from freshrank.jobs.worker import Worker
 from freshrank.local.redis import free_port, local_redis
 from freshrank.progress import silent

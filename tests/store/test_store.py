@@ -1,7 +1,7 @@
 import pytest
 
 from freshrank import FreshrankError, Recommender
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.jobs.worker import Worker
 from freshrank.store.status import read_status
 from freshrank.store.store import Store

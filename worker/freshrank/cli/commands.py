@@ -77,7 +77,7 @@ def run(settings: "Settings") -> None:
 @with_columns
 def import_(settings: "Settings", files: EventsFiles, as_json: AsJson = False) -> None:
     """Write files of events straight to Redis, then rebuild. Importing them again adds nothing."""
-    from freshrank.jobs.importer import import_files
+    from freshrank.jobs.files.importer import import_files
 
     with display.progress_bars() as progress:
         imported = import_files(settings, files, progress)
@@ -93,7 +93,7 @@ def import_(settings: "Settings", files: EventsFiles, as_json: AsJson = False) -
 @with_columns
 def replay(settings: "Settings", files: EventsFiles, as_json: AsJson = False) -> None:
     """Send files of events to Kafka's first topic, oldest first."""
-    from freshrank.jobs.replay import replay_files
+    from freshrank.jobs.files.replay import replay_files
 
     start_logging(logging.WARNING)
     with display.progress_bars() as progress:

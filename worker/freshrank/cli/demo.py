@@ -16,7 +16,7 @@ from rich.table import Table
 
 from freshrank.cli import display
 from freshrank.events import FORGET, Event
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.jobs.worker import Worker
 from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import local_redis

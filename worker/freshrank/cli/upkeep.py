@@ -13,7 +13,7 @@ from freshrank.cli.options import AsJson, with_settings
 from freshrank.errors import FreshrankError, require_extra
 
 if TYPE_CHECKING:
-    from freshrank.jobs.site import Site
+    from freshrank.jobs.rebuilding.site import Site
     from freshrank.settings import Settings
 
 app = typer.Typer()
@@ -36,8 +36,8 @@ def rebuild(
     as_json: AsJson = False,
 ) -> None:
     """Fit the model again from the stored histories, and refresh every list."""
-    from freshrank.jobs.rebuild import rebuild
-    from freshrank.jobs.site import HERE
+    from freshrank.jobs.rebuilding.rebuild import rebuild
+    from freshrank.jobs.rebuilding.site import HERE
 
     with nullcontext(HERE) if ray is None else _ray_cluster(ray) as site, display.progress_bars() as progress:
         manifest = rebuild(settings, progress, force=force, site=site)
@@ -46,7 +46,7 @@ def rebuild(
 
 def _ray_cluster(address: str) -> AbstractContextManager["Site"]:
     require_extra("ray", "ray", "--ray")
-    from freshrank.jobs.on_ray import connected
+    from freshrank.jobs.rebuilding.on_ray import connected
 
     return connected(address)
 
@@ -55,7 +55,7 @@ def _ray_cluster(address: str) -> AbstractContextManager["Site"]:
 @with_settings
 def rollback(settings: "Settings", as_json: AsJson = False) -> None:
     """Return to the previous generation of the model. No event is lost."""
-    from freshrank.jobs.rollback import roll_back
+    from freshrank.jobs.rebuilding.rollback import roll_back
 
     with display.progress_bars() as progress:
         manifest = roll_back(settings, progress)
@@ -89,7 +89,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the stored events as JSON Lines, which import reads back: the backup."""
-    from freshrank.jobs.export import export, replacing
+    from freshrank.jobs.files.export import export, replacing
     from freshrank.progress import silent
     from freshrank.store.store import Store
 

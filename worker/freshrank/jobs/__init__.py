@@ -1,1 +1,1 @@
-"""The work that runs: ingest, list refresh and rebuild."""
+"""The work that runs. Start at `worker`: it polls, then calls `decode`, `ingest` and `refresh`."""

@@ -6,49 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from prometheus_client import generate_latest
-from redis import RedisError
 
-from freshrank.jobs import metrics
-from freshrank.jobs.endpoint import Page, serving
 from freshrank.jobs.pace import Pace
+from freshrank.jobs.telemetry import metrics
+from freshrank.jobs.telemetry.endpoint import Page, serving
+from freshrank.jobs.telemetry.health import Health
 from freshrank.jobs.worker import Worker
 from freshrank.settings import Settings
 from freshrank.store import generations
 from freshrank.store.server import describe_server
 from freshrank.store.status import count_owed
 
-WEDGED_SECONDS = 300  # every wait for Redis or Kafka gives up far sooner
 MEASURING_SECONDS = 15
 
 log = logging.getLogger(__name__)
-
-
-class Health:
-    """The worker's thread writes this and others read it, so a probe never waits for Redis or Kafka."""
-
-    def __init__(self) -> None:
-        self.trouble: str | None = "starting"  # holds no users' text: anyone who reaches the port reads it
-        self._loading = True
-        self._moved = time.monotonic()
-
-    @contextmanager
-    def step(self, loading: bool = False) -> Iterator[None]:
-        self._moved, self._loading = time.monotonic(), loading
-        try:
-            yield
-        except RedisError as error:
-            self.trouble = f"Redis does not answer, or refuses ({type(error).__name__})"
-            raise
-        finally:
-            self._moved, self._loading = time.monotonic(), False
-
-    def why_dead(self) -> str | None:
-        """Only what a restart would mend. Loading has no limit: it would take as long the next time."""
-        loading, still = self._loading, time.monotonic() - self._moved
-        return f"the loop has not moved for {still:.0f} s" if still > WEDGED_SECONDS and not loading else None
-
-    def why_not_ready(self) -> str | None:
-        return self.why_dead() or self.trouble or ("loading the model" if self._loading else None)
 
 
 class MonitoredWorker(Worker):

@@ -15,8 +15,8 @@ from freshrank.jobs.decode import decode
 from freshrank.jobs.gaps import Lookout
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.pace import Pace
-from freshrank.jobs.schedule import Scheduler
-from freshrank.jobs.tally import Tally
+from freshrank.jobs.rebuilding.schedule import Scheduler
+from freshrank.jobs.telemetry.tally import Tally
 from freshrank.settings import Settings
 from freshrank.sources.kafka import Consumer, Message
 from freshrank.sources.messages import Reader

@@ -1,6 +1,6 @@
 """Who does a rebuild's work. Users are dealt out to parts, and a job is a function that each part runs.
 
-Here the parts are in this process, and by default there is one. `jobs/on_ray.py` has one on each node.
+Here the parts are in this process, and by default there is one. On Ray, each node has one.
 """
 
 from collections.abc import Callable, Iterable, Mapping

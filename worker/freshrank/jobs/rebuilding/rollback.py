@@ -3,7 +3,7 @@
 import time
 
 from freshrank.errors import FreshrankError
-from freshrank.jobs.handover import finish, handing_over
+from freshrank.jobs.rebuilding.handover import finish, handing_over
 from freshrank.progress import Progress, silent
 from freshrank.settings import Settings
 from freshrank.store import generations, records, shards

@@ -79,7 +79,7 @@ class Scheduler:
                 self._start()
 
     def _start(self) -> None:
-        command = [sys.executable, "-P", "-m", "freshrank.jobs.child", self._token]
+        command = [sys.executable, "-P", "-m", "freshrank.jobs.rebuilding.child", self._token]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
         assert self._process.stdin
         # Not as arguments, which others can see: settings hold passwords.

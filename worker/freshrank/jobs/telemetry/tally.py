@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable, Sequence
 from uuid import uuid4
 
-from freshrank.jobs import metrics
 from freshrank.jobs.batch import Batch
 from freshrank.jobs.pace import Pace
+from freshrank.jobs.telemetry import metrics
 from freshrank.model.items import Items
 from freshrank.sources.kafka import Message
 from freshrank.store import status

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from freshrank.errors import FreshrankError, Unreachable
 from freshrank.jobs import refresh
-from freshrank.jobs.site import Site
+from freshrank.jobs.rebuilding.site import Site
 from freshrank.model.crew import Crew, Part, thread_pool
 from freshrank.progress import Progress
 from freshrank.settings import Settings

@@ -8,7 +8,7 @@ from uuid import uuid4
 import numpy as np
 
 from freshrank.jobs import refresh
-from freshrank.jobs.site import HERE, Site
+from freshrank.jobs.rebuilding.site import HERE, Site
 from freshrank.model.model import Model
 from freshrank.model.tables import RETIRED
 from freshrank.progress import Progress

@@ -3,8 +3,8 @@
 import time
 
 from freshrank.errors import FreshrankError
-from freshrank.jobs.handover import Handover, finish, handing_over
-from freshrank.jobs.site import HERE, Site
+from freshrank.jobs.rebuilding.handover import Handover, finish, handing_over
+from freshrank.jobs.rebuilding.site import HERE, Site
 from freshrank.model import gate
 from freshrank.model.crew import Crew
 from freshrank.model.items import Items

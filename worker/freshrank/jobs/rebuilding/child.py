@@ -6,7 +6,7 @@ import sys
 from threading import Thread
 
 from freshrank.errors import FreshrankError
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.logs import logged
 from freshrank.settings import Settings
 from freshrank.store import lease

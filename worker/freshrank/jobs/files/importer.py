@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from freshrank.events import key_of, spelled_key
-from freshrank.jobs.buckets import Buckets, Group
-from freshrank.jobs.rebuild import rebuild
+from freshrank.jobs.files.buckets import Buckets, Group
+from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.model.jit import Array
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings

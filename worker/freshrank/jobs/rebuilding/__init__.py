@@ -1,0 +1,1 @@
+"""New generations: when to make one, making it, handing over to it, and going back."""
