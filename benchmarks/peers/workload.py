@@ -17,7 +17,7 @@ from traffic import generate
 
 from freshrank import Event
 from freshrank.settings import ModelSettings
-from freshrank.sources.files import EventFile
+from freshrank.sources.files.events import EventFile
 
 DEFAULTS = ModelSettings()
 PEER_SWEEPS = 10

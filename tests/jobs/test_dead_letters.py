@@ -9,7 +9,7 @@ from freshrank.jobs.brake import Brake
 from freshrank.jobs.decode import decode
 from freshrank.jobs.ingest import ingest
 from freshrank.jobs.retry import Retried, retry
-from freshrank.sources.messages import Reader
+from freshrank.sources.kafka.messages import Reader
 from freshrank.store import dead_letters, records, shards
 from freshrank.store.status import read_status
 from freshrank.store.store import Store

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from freshrank.jobs.decode import decode
 from freshrank.settings import Settings
-from freshrank.sources.messages import Reader
+from freshrank.sources.kafka.messages import Reader
 from freshrank.store.keys import SHARDS, shard_of
 
 ANN, CY = b'{"user": "ann", "item": "a"}', b'{"user": "cy", "item": "a"}'

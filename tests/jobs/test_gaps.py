@@ -8,7 +8,7 @@ from kafka.cluster import ClusterMetadata
 
 from freshrank import Event, FreshrankError
 from freshrank.jobs.gaps import Gap, Standing, resume
-from freshrank.sources.kafka import produce
+from freshrank.sources.kafka.producer import produce
 from freshrank.store import shards
 from freshrank.store.status import read_status
 from harness import caught_up, consume, running, started, stepped, stored_tally, tally, wait_until

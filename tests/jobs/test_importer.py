@@ -11,7 +11,7 @@ from freshrank.jobs.files import buckets
 from freshrank.jobs.files.importer import import_files
 from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.progress import silent
-from freshrank.sources import formats
+from freshrank.sources.files import formats
 from freshrank.store import records, shards
 from freshrank.store.status import read_status
 from harness import caught_up, consume, running, shop, stored_list, stored_tally, tally

@@ -103,7 +103,7 @@ def test_it_says_when_the_worker_or_redis_is_away(store, serve, page):
 
 
 def test_it_says_when_a_worker_has_lost_kafka(stack, store, serve, page, monkeypatch):
-    monkeypatch.setattr("freshrank.sources.kafka.CLOSE_MS", 100)
+    monkeypatch.setattr("freshrank.sources.kafka.producer.CLOSE_MS", 100)
     with ExitStack() as with_broker:
         broker = with_broker.enter_context(local_broker())
         broker.create_topic("events", 1)

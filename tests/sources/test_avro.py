@@ -13,7 +13,7 @@ from freshrank import Event, FreshrankError
 from freshrank.errors import BadEvent, Paused
 from freshrank.local.redis import free_port
 from freshrank.settings import Settings
-from freshrank.sources.messages import Reader
+from freshrank.sources.kafka.messages import Reader
 from freshrank.store.status import read_status
 from gateway import server_tls
 from harness import caught_up, running, stored_tally, tally
@@ -140,7 +140,7 @@ def test_any_bytes_are_events_or_refused(registry):
 
 
 def test_what_cannot_be_read_says_what_it_is(registry, monkeypatch):
-    monkeypatch.setattr("freshrank.sources.framing.MISS_SECONDS", 1e12)
+    monkeypatch.setattr("freshrank.sources.kafka.framing.MISS_SECONDS", 1e12)
     with pytest.raises(BadEvent, match="schema_registry_url"):
         reading(None)(b"\0\0\0\0\1\6ann\2")
     read = reading(registry.url)

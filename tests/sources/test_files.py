@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from freshrank.errors import BadEvent, FreshrankError
 from freshrank.events import Event
 from freshrank.settings import Settings
-from freshrank.sources import formats
-from freshrank.sources.cells import needs_reading, read_cell
-from freshrank.sources.files import EventFile
+from freshrank.sources.files import formats
+from freshrank.sources.files.cells import needs_reading, read_cell
+from freshrank.sources.files.events import EventFile
 
 CLEAN = "user,item,type,rating,ts\n17850,042,rating,4.5,1706140800\nzoë,42,click,,1706832000\n"
 EVENTS = [Event("17850", "042", "rating", 4.5, 1706140800), Event("zoë", "42", "click", None, 1706832000)]

@@ -5,7 +5,8 @@ import pytest
 from kafka.record.default_records import DefaultRecordBatch
 
 from freshrank import Event, FreshrankError
-from freshrank.sources.kafka import Consumer, produce
+from freshrank.sources.kafka.consumer import Consumer
+from freshrank.sources.kafka.producer import produce
 from gateway import MECHANISMS, PASSWORD, USER, gateway, server_tls
 from harness import clicks, consume, shop, stored_tally, tally, wait_until
 

@@ -14,7 +14,7 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from freshrank import Event, FreshrankError
 from freshrank.errors import Unreachable
 from freshrank.jobs.gaps import Standing
-from freshrank.sources.kafka import produce
+from freshrank.sources.kafka.producer import produce
 from freshrank.sources.mapping import encode_message
 from harness import caught_up, consume, stepped, stored_tally, tally, wait_until
 from relay import relay

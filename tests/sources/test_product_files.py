@@ -2,7 +2,7 @@ import pytest
 
 from freshrank.errors import FreshrankError
 from freshrank.products import Product
-from freshrank.sources.products import read_products
+from freshrank.sources.files.products import read_products
 
 TENT = Product("042", 'Tent, "Alp"', ["camping", "7"])
 

@@ -3,7 +3,7 @@ import tracemalloc
 
 from freshrank.progress import silent
 from freshrank.settings import Settings
-from freshrank.sources import formats, timeline
+from freshrank.sources.files import formats, timeline
 
 
 def test_files_come_out_in_time_order_and_those_with_no_time_last(tmp_path):

@@ -22,7 +22,7 @@ from workload import confidences, fit_implicit
 
 from freshrank import Recommender
 from freshrank.local.broker import KAFKA_OPTIONS
-from freshrank.sources.kafka import produce
+from freshrank.sources.kafka.producer import produce
 from freshrank.store.shards import count_events
 
 PARTITIONS = 16  # one of the local broker's holds some 200,000 compressed events

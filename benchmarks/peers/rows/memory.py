@@ -4,7 +4,7 @@ from figure import Figure
 from stack import local_stack
 from workload import Stream
 
-from freshrank.sources.kafka import produce
+from freshrank.sources.kafka.producer import produce
 
 EVENTS = 10
 

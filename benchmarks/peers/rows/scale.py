@@ -15,7 +15,7 @@ from traffic import generate, write_csv
 from freshrank import Event, Product, Recommender
 from freshrank.model.lookups import rank
 from freshrank.model.ranking import QUICK
-from freshrank.sources.kafka import Producer
+from freshrank.sources.kafka.producer import Producer
 from freshrank.store import generations, lease
 from freshrank.store.shards import count_events
 from freshrank.store.status import read_status

@@ -19,7 +19,7 @@ from figure import Figure
 from stack import local_stack, wait_until
 
 from freshrank import Event, Recommender
-from freshrank.sources.kafka import produce
+from freshrank.sources.kafka.producer import produce
 from freshrank.store.status import read_status
 
 RATE = 1000  # requests, or events, a second

@@ -15,7 +15,7 @@ from stack import local_stack, wait_until
 
 from freshrank import Recommender
 from freshrank.local.broker import KAFKA_OPTIONS
-from freshrank.sources.kafka import Producer
+from freshrank.sources.kafka.producer import Producer
 from freshrank.store.shards import count_events
 from freshrank.store.status import read_status
 

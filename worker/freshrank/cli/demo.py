@@ -25,8 +25,8 @@ from freshrank.model.warmup import warm_up
 from freshrank.products import Product
 from freshrank.serving.http.server import Server
 from freshrank.settings import Settings
-from freshrank.sources.kafka import produce
-from freshrank.sources.timeline import Timeline, read_timeline
+from freshrank.sources.files.timeline import Timeline, read_timeline
+from freshrank.sources.kafka.producer import produce
 from freshrank.store import catalogue
 from freshrank.store.status import Status, read_status
 from freshrank.store.store import Store

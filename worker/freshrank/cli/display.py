@@ -16,7 +16,7 @@ from freshrank.cli.verdict import duration, troubles
 if TYPE_CHECKING:
     from freshrank.events import Event
     from freshrank.model.answers import Answer, Ranking
-    from freshrank.sources.survey import Skipped
+    from freshrank.sources.files.survey import Skipped
     from freshrank.store.dead_letters import DeadLetter
     from freshrank.store.generations import Manifest
     from freshrank.store.server import Server

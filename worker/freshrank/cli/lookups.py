@@ -194,7 +194,7 @@ def catalogue(
         raise FreshrankError("give a FILE, --hide, --show or --repeatable")
     from freshrank.jobs.refresh import pay_all
     from freshrank.products import Product
-    from freshrank.sources.products import read_products
+    from freshrank.sources.files.products import read_products
 
     products, skipped = read_products(file, settings.encoding) if file else ([], [])
     products += [Product(item, available=False) for item in hide or ()]

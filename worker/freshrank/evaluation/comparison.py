@@ -14,7 +14,7 @@ from freshrank.evaluation.metrics import Estimate, estimate
 from freshrank.evaluation.replay import JUDGED, Exam, ListExam, RatingExam, rating_exams
 from freshrank.progress import Progress
 from freshrank.settings import RatingModel
-from freshrank.sources.survey import Skipped
+from freshrank.sources.files.survey import Skipped
 
 # Baselines choose their settings here, just before the judged period. The first of each is the fallback.
 REHEARSAL = range(70, 80, 5)

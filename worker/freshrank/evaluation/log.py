@@ -13,9 +13,9 @@ from freshrank.events import DAY, FORGET, Event, key_of
 from freshrank.model.jit import Array, f32
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.files import EventFile
-from freshrank.sources.survey import Skipped, survey
-from freshrank.sources.untimed import Untimed, scrambled
+from freshrank.sources.files.events import EventFile
+from freshrank.sources.files.survey import Skipped, survey
+from freshrank.sources.files.untimed import Untimed, scrambled
 
 TICK = 1e-3  # seconds between rows that have no times: to the model, as after an import, one visit
 

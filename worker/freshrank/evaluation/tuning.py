@@ -14,7 +14,7 @@ from freshrank.evaluation.replay import JUDGED, Exam, ListExam, rating_exams
 from freshrank.model.jit import Array
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings
-from freshrank.sources.survey import Skipped
+from freshrank.sources.files.survey import Skipped
 
 VALIDATION = range(60, 80, 5)
 

@@ -10,9 +10,9 @@ from freshrank.events import Event
 from freshrank.jobs.gaps import Standing, explain
 from freshrank.jobs.trial import Trial, better_preset, try_out
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.messages import Reader
-from freshrank.sources.survey import MOST_OFF_SCALE, MOST_UNKNOWN
-from freshrank.sources.topic_sample import Sample, sample_topics
+from freshrank.sources.files.survey import MOST_OFF_SCALE, MOST_UNKNOWN
+from freshrank.sources.kafka.messages import Reader
+from freshrank.sources.kafka.sample import Sample, sample_topics
 from freshrank.store import dead_letters, generations, shards
 from freshrank.store.footprint import Footprint, footprint
 from freshrank.store.server import OLDEST_MAJOR_VERSION, Server, describe_server, evicts, refuse_eviction

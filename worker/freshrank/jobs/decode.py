@@ -6,9 +6,9 @@ from freshrank.errors import BadEvent, UnknownType
 from freshrank.events import CLOCK_SKEW, FORGET, Event
 from freshrank.jobs.batch import Batch
 from freshrank.products import Product
-from freshrank.sources.kafka import Message
+from freshrank.sources.kafka.consumer import Message
+from freshrank.sources.kafka.messages import Reader, sent_at
 from freshrank.sources.mapping import MAX_RECORD_SIZE
-from freshrank.sources.messages import Reader, sent_at
 from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.keys import shard_of
 

@@ -8,8 +8,8 @@ import msgspec
 
 from freshrank.errors import FreshrankError
 from freshrank.settings import Settings
-from freshrank.sources.kafka import Message
-from freshrank.sources.landmarks import Extent, Landmark, landmark_at, read_extents
+from freshrank.sources.kafka.consumer import Message
+from freshrank.sources.kafka.landmarks import Extent, Landmark, landmark_at, read_extents
 from freshrank.store import shards
 from freshrank.store.landmarks import read_landmarks, save_landmarks
 from freshrank.store.store import Store

@@ -10,7 +10,7 @@ from freshrank.jobs.batch import Batch
 from freshrank.jobs.decode import contents_of, take
 from freshrank.jobs.ingest import ingest
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.messages import Reader
+from freshrank.sources.kafka.messages import Reader
 from freshrank.store import dead_letters, generations
 from freshrank.store.dead_letters import DeadLetter
 from freshrank.store.replica import Replica

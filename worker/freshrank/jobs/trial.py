@@ -9,10 +9,10 @@ from freshrank.events import Event
 from freshrank.jobs.decode import contents_of
 from freshrank.products import Product
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.messages import Reader
+from freshrank.sources.files.survey import classify
+from freshrank.sources.kafka.messages import Reader
+from freshrank.sources.kafka.sample import Sample
 from freshrank.sources.presets import PRESETS
-from freshrank.sources.survey import classify
-from freshrank.sources.topic_sample import Sample
 
 EXAMPLES = 3
 

@@ -18,8 +18,8 @@ from freshrank.jobs.pace import Pace
 from freshrank.jobs.rebuilding.schedule import Scheduler
 from freshrank.jobs.telemetry.tally import Tally
 from freshrank.settings import Settings
-from freshrank.sources.kafka import Consumer, Message
-from freshrank.sources.messages import Reader
+from freshrank.sources.kafka.consumer import Consumer, Message
+from freshrank.sources.kafka.messages import Reader
 from freshrank.store import generations, shards, status
 from freshrank.store.server import refuse_eviction
 from freshrank.store.standby import Standby

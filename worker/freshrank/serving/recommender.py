@@ -21,7 +21,7 @@ from freshrank.store.merge import merge
 from freshrank.store.store import Store
 
 if TYPE_CHECKING:
-    from freshrank.sources.kafka import Producer
+    from freshrank.sources.kafka.producer import Producer
 
 LOOKUP_SECONDS = 0.5  # a page is better off with trending than with a longer wait for Redis
 OTHER_SECONDS = 5.0  # somebody waits for all the rest, too
@@ -121,6 +121,6 @@ class Recommender(Lookups):
 
 
 def _new_producer(settings: Settings) -> "Producer":
-    from freshrank.sources.kafka import Producer  # most readers never need Kafka's client
+    from freshrank.sources.kafka.producer import Producer  # most readers never need Kafka's client
 
     return Producer(settings, hasty=True)

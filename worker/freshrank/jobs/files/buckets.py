@@ -13,8 +13,8 @@ import numpy as np
 
 from freshrank.events import FORGET, Event, key_of, type_key
 from freshrank.model.jit import Array
-from freshrank.sources.blocks import Block
-from freshrank.sources.untimed import Untimed
+from freshrank.sources.files.blocks import Block
+from freshrank.sources.files.untimed import Untimed
 from freshrank.store.keys import shard_of
 from freshrank.store.records import STORED_ENTRY
 

@@ -14,8 +14,8 @@ from freshrank.jobs.rebuilding.rebuild import rebuild
 from freshrank.model.jit import Array
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.survey import Survey, survey_files
-from freshrank.sources.timeline import scratch_database
+from freshrank.sources.files.survey import Survey, survey_files
+from freshrank.sources.files.timeline import scratch_database
 from freshrank.store import erasure, generations, histories, horizons
 from freshrank.store.generations import Manifest
 from freshrank.store.keys import shard_of

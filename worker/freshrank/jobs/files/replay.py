@@ -6,9 +6,9 @@ from pathlib import Path
 
 from freshrank.progress import Progress
 from freshrank.settings import Settings
-from freshrank.sources.kafka import produce
-from freshrank.sources.survey import Survey
-from freshrank.sources.timeline import read_timeline
+from freshrank.sources.files.survey import Survey
+from freshrank.sources.files.timeline import read_timeline
+from freshrank.sources.kafka.producer import produce
 
 
 def replay_files(settings: Settings, paths: Sequence[Path], progress: Progress) -> Survey:

@@ -9,7 +9,7 @@ from freshrank.jobs.batch import Batch
 from freshrank.jobs.pace import Pace
 from freshrank.jobs.telemetry import metrics
 from freshrank.model.items import Items
-from freshrank.sources.kafka import Message
+from freshrank.sources.kafka.consumer import Message
 from freshrank.store import status
 from freshrank.store.pulse import Beat
 from freshrank.store.store import Store

@@ -9,11 +9,10 @@ from freshrank.errors import BadEvent
 from freshrank.events import FORGET, MAX_ID_LENGTH, MAX_TIME, Event, as_id
 from freshrank.products import Product
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.framing import Unframer
-from freshrank.sources.kafka import Message
-from freshrank.sources.mapping import MARK, MAX_RECORD_SIZE, UNDATED, Mapper
+from freshrank.sources.kafka.consumer import Message
+from freshrank.sources.kafka.framing import Unframer
+from freshrank.sources.mapping import MARK, MAX_RECORD_SIZE, OBJECT, UNDATED, Mapper, decode_json
 from freshrank.sources.presets import mapping_of
-from freshrank.sources.products import decode_product
 
 USER_KEY = r"uid|(?:user|customer|visitor|anonymous)(?:[a-z_-]{0,8}id|[_-]?(?:name|key))?"
 JSON_ID = r'"(?:[^"\\]|\\.)*+"|\d+'
@@ -64,3 +63,19 @@ class Reader:
             with suppress(ValueError, msgspec.DecodeError):
                 users.add(as_id(msgspec.json.decode(value), "user"))
         return tuple(users or [(message.key or b"")[:MAX_ID_LENGTH].decode(errors="replace")])
+
+
+def decode_product(value: bytes | None, key: bytes | None = None) -> Product:
+    """A JSON entry, whose item may be the message's key. A null value deletes, so it hides the item.
+
+    >>> decode_product(b'{"title": "Tent", "categories": ["camping", 7]}', b"i9")
+    Product(item='i9', title='Tent', categories=['camping', '7'], available=None, repeatable=None)
+    """
+    fields = {"available": False} if value is None else decode_json(value, OBJECT)
+    item = as_id(fields.get("item", key and key.decode(errors="surrogateescape")), "item")
+    if isinstance(categories := fields.get("categories"), list):
+        fields = {**fields, "categories": [as_id(category, "categories") for category in categories]}
+    try:
+        return msgspec.convert({**fields, "item": item}, Product)
+    except msgspec.ValidationError as error:
+        raise BadEvent(str(error)) from None

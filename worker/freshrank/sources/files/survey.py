@@ -11,8 +11,8 @@ from pathlib import Path
 from freshrank.errors import BadEvent, FreshrankError, OffScale, UnknownType
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.blocks import Action, Block
-from freshrank.sources.files import EventFile
+from freshrank.sources.files.blocks import Action, Block
+from freshrank.sources.files.events import EventFile
 
 MOST_OFF_SCALE = 0.2  # of the ratings; more than this are not slips
 MOST_UNKNOWN = 0.5  # of the rows

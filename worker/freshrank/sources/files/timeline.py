@@ -11,9 +11,9 @@ from freshrank.errors import FreshrankError
 from freshrank.events import MAX_TIME, Event
 from freshrank.progress import Progress
 from freshrank.settings import ModelSettings, Settings
-from freshrank.sources.blocks import Block
-from freshrank.sources.survey import Survey, survey_files
-from freshrank.sources.untimed import Untimed, scrambled
+from freshrank.sources.files.blocks import Block
+from freshrank.sources.files.survey import Survey, survey_files
+from freshrank.sources.files.untimed import Untimed, scrambled
 
 PROGRESS_EVERY = 10_000
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Event).decode

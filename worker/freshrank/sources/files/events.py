@@ -10,14 +10,14 @@ from freshrank.errors import BadEvent, FreshrankError
 from freshrank.events import Event
 from freshrank.settings import FieldMapping, Settings
 from freshrank.sources import layout
-from freshrank.sources.blocks import Block, Faults, converted, to_block
-from freshrank.sources.cells import UnclosedQuote, needs_reading, read_cell
-from freshrank.sources.columns import EVENT_NAMES, candidates, find_column, listed
-from freshrank.sources.formats import SAMPLE_LINES, Chunk, Header, in_line_order
+from freshrank.sources.files.blocks import Block, Faults, converted, to_block
+from freshrank.sources.files.cells import UnclosedQuote, needs_reading, read_cell
+from freshrank.sources.files.columns import EVENT_NAMES, candidates, find_column, listed
+from freshrank.sources.files.formats import SAMPLE_LINES, Chunk, Header, in_line_order
+from freshrank.sources.files.lookalikes import check_times, check_unused, is_recent_time
+from freshrank.sources.files.table import Table
 from freshrank.sources.layout import Layout, Record
 from freshrank.sources.presets import mapping_of
-from freshrank.sources.sample import check_times, check_unused, is_recent_time
-from freshrank.sources.table import Table
 from freshrank.sources.times import AmbiguousDate, is_day_first
 
 MOVIELENS_COLUMNS = ("user", "item", "rating", "ts")

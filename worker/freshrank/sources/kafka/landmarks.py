@@ -10,8 +10,8 @@ import msgspec
 
 from freshrank.errors import Unreachable
 from freshrank.settings import Settings
-from freshrank.sources.kafka import Message, partition_name, topic_id
-from freshrank.sources.topic_sample import bounds, looking, read_spans
+from freshrank.sources.kafka.consumer import Message, partition_name, topic_id
+from freshrank.sources.kafka.sample import bounds, looking, read_spans
 
 
 class Landmark(msgspec.Struct, array_like=True):

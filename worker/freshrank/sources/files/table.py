@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Literal
 
 from freshrank.errors import BadEvent, FreshrankError
-from freshrank.sources.formats import Chunk, Header, delimited_chunks, in_line_order, json_chunks
+from freshrank.sources.files.formats import Chunk, Header, delimited_chunks, in_line_order, json_chunks
+from freshrank.sources.files.parquet import parquet_chunks
 from freshrank.sources.layout import Record
 from freshrank.sources.mapping import MAX_RECORD_SIZE
-from freshrank.sources.parquet import parquet_chunks
 
 STANDARD_INPUT = Path("-")
 

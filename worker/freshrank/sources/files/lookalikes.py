@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from freshrank.errors import BadEvent, FreshrankError
-from freshrank.sources.columns import plain
+from freshrank.sources.files.columns import plain
 from freshrank.sources.layout import Record
 from freshrank.sources.times import AmbiguousDate, as_time
 

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any, TypeVar
 
 from freshrank.errors import BadEvent, FreshrankError
-from freshrank.sources.cells import UnclosedQuote
+from freshrank.sources.files.cells import UnclosedQuote
 from freshrank.sources.layout import Record
 from freshrank.sources.mapping import MAX_RECORD_SIZE, OBJECT, OVERSIZE, decode_json
 

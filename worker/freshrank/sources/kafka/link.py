@@ -22,7 +22,7 @@ from kafka.net.selector import NetworkSelector
 
 from freshrank.errors import FreshrankError, Unreachable
 from freshrank.settings import Settings
-from freshrank.sources.tls import tls_context
+from freshrank.sources.kafka.tls import tls_context
 
 BOOTSTRAP_MS = 10_000
 CLOSE_MS = 3_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from freshrank.errors import FreshrankError, require_extra
-from freshrank.sources.formats import Chunk
+from freshrank.sources.files.formats import Chunk
 
 ROWS_AT_ONCE = 4096
 

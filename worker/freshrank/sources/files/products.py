@@ -1,22 +1,18 @@
-"""Catalogue entries from Kafka messages and files."""
+"""Catalogue entries from a file."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from reprlib import repr as brief
 
-import msgspec
-
 from freshrank.errors import BadEvent, FreshrankError
-from freshrank.events import as_id
 from freshrank.products import Product
-from freshrank.sources.cells import UnclosedQuote, read_cell
-from freshrank.sources.columns import PRODUCT_NAMES, candidates, find_column, listed
-from freshrank.sources.formats import Header
+from freshrank.sources.files.cells import UnclosedQuote, read_cell
+from freshrank.sources.files.columns import PRODUCT_NAMES, candidates, find_column, listed
+from freshrank.sources.files.formats import Header
+from freshrank.sources.files.survey import Skipped, Skips, nothing_taken
+from freshrank.sources.files.table import Table
 from freshrank.sources.layout import Record
-from freshrank.sources.mapping import OBJECT, decode_json
-from freshrank.sources.survey import Skipped, Skips, nothing_taken
-from freshrank.sources.table import Table
 from freshrank.sources.values import to_id
 
 MOVIELENS_COLUMNS = ("item", "title", "categories")
@@ -25,22 +21,6 @@ _ANSWERS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "in stock", "instock", "available"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "out of stock", "outofstock", "unavailable"), False),
 }
-
-
-def decode_product(value: bytes | None, key: bytes | None = None) -> Product:
-    """A JSON entry, whose item may be the message's key. A null value deletes, so it hides the item.
-
-    >>> decode_product(b'{"title": "Tent", "categories": ["camping", 7]}', b"i9")
-    Product(item='i9', title='Tent', categories=['camping', '7'], available=None, repeatable=None)
-    """
-    fields = {"available": False} if value is None else decode_json(value, OBJECT)
-    item = as_id(fields.get("item", key and key.decode(errors="surrogateescape")), "item")
-    if isinstance(categories := fields.get("categories"), list):
-        fields = {**fields, "categories": [as_id(category, "categories") for category in categories]}
-    try:
-        return msgspec.convert({**fields, "item": item}, Product)
-    except msgspec.ValidationError as error:
-        raise BadEvent(str(error)) from None
 
 
 def read_products(path: Path, encoding: str = "utf-8-sig") -> tuple[list[Product], list[Skipped]]:

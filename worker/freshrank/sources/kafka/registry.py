@@ -10,7 +10,7 @@ import msgspec
 
 from freshrank.errors import FreshrankError, Paused
 from freshrank.settings import Settings
-from freshrank.sources.tls import tls_context
+from freshrank.sources.kafka.tls import tls_context
 
 ANSWER_SECONDS = 5
 MAX_ANSWER_SIZE = 2**23

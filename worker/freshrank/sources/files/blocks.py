@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from freshrank.errors import BadEvent
 from freshrank.events import FORGET, Event
-from freshrank.sources.cells import UnclosedQuote
+from freshrank.sources.files.cells import UnclosedQuote
 from freshrank.sources.layout import Layout
 from freshrank.sources.times import as_time
 from freshrank.sources.values import to_event_id, to_id

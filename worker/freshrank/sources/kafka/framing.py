@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from freshrank.errors import BadEvent, require_extra
 from freshrank.settings import Settings
+from freshrank.sources.kafka.registry import Reference, Registered, Registry
 from freshrank.sources.mapping import MAX_RECORD_SIZE, OVERSIZE
-from freshrank.sources.registry import Reference, Registered, Registry
 
 if TYPE_CHECKING:
-    from freshrank.sources.avro import Schema
+    from freshrank.sources.kafka.avro import Schema
 
 HEADER_SIZE = 5
 KEPT_SCHEMAS = 1_000
@@ -53,7 +53,7 @@ class Unframer:
             raise BadEvent(
                 "binary data that looks like Avro from a registry (the schema_registry_url setting)"
             )
-        from freshrank.sources.avro import Schema
+        from freshrank.sources.kafka.avro import Schema
 
         found = self.registry.by_id(id) if 0 < id < 2**31 else None
         if found is None:

@@ -1,25 +1,21 @@
-"""Kafka, through kafka-python: a group consumer whose offsets are kept elsewhere, and a producer."""
+"""Poll: a group consumer whose offsets are kept elsewhere."""
 
 import logging
 import time
-from collections import deque
 from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any, Protocol
 
-from kafka import ConsumerRebalanceListener, KafkaProducer, TopicPartition
+from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.errors import InvalidRequestError, KafkaError, LogTruncationError, OffsetOutOfRangeError
 from kafka.structs import MemberState
 
-from freshrank.events import Event
 from freshrank.settings import Settings
-from freshrank.sources.kafka_link import BOOTSTRAP_MS, CLOSE_MS, Link
-from freshrank.sources.mapping import encode_message
+from freshrank.sources.kafka.link import CLOSE_MS, Link
 
 JOIN_POLL_MS = 450  # a join that ends between two polls is lost, and brokers end them on round times
 FILLING_SECONDS = 0.2
 NO_LEADER = -1
-MOST_UNSENT = 20_000  # the producer's own buffer has no bound
 
 CONSUMER_DEFAULTS = {
     "allow_auto_create_topics": False,
@@ -29,21 +25,6 @@ CONSUMER_DEFAULTS = {
 }
 # Redis holds the offsets, and a jump over lost ones must never be silent.
 CONSUMER_MUSTS = {"enable_auto_commit": False, "auto_offset_reset": "none"}
-PRODUCER_DEFAULTS = {
-    "acks": "all",
-    "compression_type": "gzip",
-    "linger_ms": 20,
-    "batch_size": 2**17,
-    "max_block_ms": BOOTSTRAP_MS,
-}
-# For a caller who waits: it hears of a failure in seconds, and kafka-python has given up by then too.
-HASTY = {
-    "linger_ms": 0,
-    "bootstrap_timeout_ms": 3000,
-    "max_block_ms": 3000,
-    "request_timeout_ms": 3000,
-    "delivery_timeout_ms": 5000,
-}
 
 log = logging.getLogger(__name__)
 
@@ -185,38 +166,6 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             for partition in self._kafka.assignment()
             if cluster.leader_for_partition(partition) != NO_LEADER
         }
-
-
-class Producer:
-    """Sends events to the first topic, keyed by user. Threads may share it."""
-
-    def __init__(self, settings: Settings, hasty: bool = False) -> None:
-        self._settings = settings
-        options = PRODUCER_DEFAULTS | (HASTY if hasty else {}) | settings.kafka_options
-        self._link = Link(settings)
-        self._kafka = self._link.open(KafkaProducer, options)
-
-    def send(self, events: Iterable[Event]) -> int:
-        """Returns how many there were, once the broker has acknowledged them all."""
-        topic, unacknowledged, sent = self._settings.kafka_topics[0], deque[Any](), 0
-        patience = self._kafka.config["delivery_timeout_ms"] / 1000 + 1
-        with self._link.reaching(f", or it has no topic {topic!r}"):
-            for event in events:
-                unacknowledged.append(self._kafka.send(topic, encode_message(event), event.user.encode()))
-                sent += 1
-                while unacknowledged and (len(unacknowledged) > MOST_UNSENT or unacknowledged[0].is_done):
-                    unacknowledged.popleft().get(patience)
-            for receipt in unacknowledged:
-                receipt.get(patience)
-        return sent
-
-    def close(self) -> None:
-        self._kafka.close(timeout=CLOSE_MS / 1000)
-
-
-def produce(settings: Settings, events: Iterable[Event]) -> int:
-    with closing(Producer(settings)) as producer:
-        return producer.send(events)
 
 
 def topic_id(consumer: Any, topic: str) -> str | None:

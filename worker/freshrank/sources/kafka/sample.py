@@ -11,8 +11,8 @@ from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from freshrank.errors import Unreachable
 from freshrank.settings import Settings
-from freshrank.sources.kafka import CONSUMER_DEFAULTS, CONSUMER_MUSTS, Message, partition_name
-from freshrank.sources.kafka_link import BOOTSTRAP_MS, CLOSE_MS, Link
+from freshrank.sources.kafka.consumer import CONSUMER_DEFAULTS, CONSUMER_MUSTS, Message, partition_name
+from freshrank.sources.kafka.link import BOOTSTRAP_MS, CLOSE_MS, Link
 
 POLL_MS = 100
 MOST_BYTES = 2**25  # of one end of one topic
