@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from freshrank import Event, Recommender
-from freshrank.jobs.importer import import_files
-from freshrank.jobs.rollback import roll_back
+from freshrank.jobs.files.importer import import_files
+from freshrank.jobs.rebuilding.rollback import roll_back
 from freshrank.local.redis import local_redis
 from freshrank.progress import silent
 from freshrank.settings import Settings
