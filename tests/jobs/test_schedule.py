@@ -62,7 +62,7 @@ def test_of_several_workers_one_starts_the_rebuild(stack, store, caplog):
     with closing(Scheduler(store, settings)) as first, closing(Scheduler(store, settings)) as second:
         first.check()
         second.check()
-    assert caplog.text.count("rebuilding") == 1 and not lease.is_held(store)
+    assert caplog.text.count("rebuilding: ") == 1 and not lease.is_held(store)
 
 
 def test_a_failed_rebuild_is_logged_and_not_tried_again_at_once(stack, store, caplog):
@@ -72,4 +72,4 @@ def test_a_failed_rebuild_is_logged_and_not_tried_again_at_once(stack, store, ca
     with closing(Scheduler(store, stack.settings(rebuild_interval=1e-9))) as scheduler:
         wait_until(lambda: scheduler.check() or "ended with status 1" in caplog.text)
         scheduler.check()
-        assert caplog.text.count("rebuilding") == 1 and not lease.is_held(store)
+        assert caplog.text.count("rebuilding: ") == 1 and not lease.is_held(store)
