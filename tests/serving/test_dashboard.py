@@ -53,7 +53,7 @@ def test_a_click_changes_the_list_and_markup_stays_text(stack, store, topic, sen
         response = page.goto(str(serve().base_url))
         page.locator("#list button", has_text=MARKUP).click()
         expect(page.locator("#history .name")).to_have_text([MARKUP])
-        expect(page.locator("#list .because").first).to_have_text(f"because you viewed {MARKUP}")
+        expect(page.locator("#list .because").first).to_have_text(f"because of {MARKUP}")
         expect(page.locator("#list .name", has_text=MARKUP)).to_have_count(0)
         expect(page.locator("#outcome")).to_contain_text("Learned in")
         expect(page.locator("#letters")).to_contain_text("<script>")
@@ -75,6 +75,20 @@ def test_a_real_user_is_read_only_until_asked_and_an_absent_broker_is_named(stor
     page.check("#armed")
     page.click("#list button")
     expect(page.locator("#outcome")).to_contain_text("cannot reach Kafka")
+
+
+def test_a_shops_long_titles_are_shown_whole(store, recommender, serve, page):
+    learn(store, clicks("ann", "tent") + clicks("bob", "tent", "stove"))
+    recommender.update_catalogue(
+        [Product(item, "RED WOOLLY HOTTIE WHITE HEART") for item in ("tent", "stove")]
+    )
+    page.goto(str(serve().base_url))
+    page.get_by_role("button", name="ann").click()
+    expect(page.locator("#history .name")).to_have_count(1)
+    cut = page.locator(".name").evaluate_all(
+        "names => names.map(name => name.scrollWidth > name.clientWidth)"
+    )
+    assert cut == [False, False]
 
 
 def test_charts_show_the_pulse(store, serve, page):

@@ -15,6 +15,6 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export function ago(time) {
   const seconds = Math.max(0, Date.now() / 1000 - time);
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= size) ?? [];
+  const [unit, size] = [["y", 365.25 * 86400], ["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= size) ?? [];
   return unit ? `${Math.floor(seconds / size)} ${unit} ago` : "just now";
 }

@@ -94,8 +94,7 @@ function drawList({ items, personal, degraded }) {
     const button = element(
       "button",
       "",
-      element("bdi", "name", label(result)),
-      element("span", "because", causes && `because you viewed ${causes}`),
+      element("span", "", element("bdi", "name", label(result)), element("span", "because", causes && `because of ${causes}`)),
       element("span", rise < 0 ? "move" : "move good", Number.isNaN(rise) ? "new" : rise ? `${rise > 0 ? "↑" : "↓"} ${Math.abs(rise)}` : ""),
       element("span", "score", result.score.toFixed(2)),
     );
