@@ -83,8 +83,12 @@ def test_evaluate_prints_ratings_and_writes_a_report_that_stands_alone():
     ("rows", "message"),
     [
         (shop(1), "too small to judge: it takes 100 .* from 20 users"),
-        (shop(300), r"too small to judge.*Try [\d,]+ events"),
+        (shop(300), r"too small to judge.*try [\d,]+ or more"),
         ([(ts % 3, ts, "", "", ts) for ts in range(1000)], "has 200 from 3"),
+        (
+            [(n // 20, n, "", "", n // 20) for n in range(3000)],
+            "100 baskets .* has 30 from 30.* 3,000 usable",
+        ),
         (films(), "outside the scale"),
     ],
 )

@@ -66,7 +66,8 @@ class Exam(ABC):
             raise TooSmall(
                 f"too small to judge: it takes {FEWEST_PROBES} {self.subject}, from {FEWEST_USERS} users, "
                 f"between {self.period.start}% and {self.period.stop}% of the file, which has "
-                f"{len(self.probes):,} from {self.user_count:,}. Try {needed:,} events or more"
+                f"{len(self.probes):,} from {self.user_count:,}. "
+                f"It has {len(self.log):,} usable events: try {needed:,} or more"
             )
 
     def replay(self, contender: Contender) -> Iterator[int]:
@@ -90,7 +91,7 @@ class ListExam(Exam):
     """A list of n from all items, against the finds in the user's next basket."""
 
     metric, sign, most_probes = "ndcg", 1, 4_000
-    subject = "first meetings with a liked item"
+    subject = "baskets (what a user did at one time) that hold a new item"
 
     def __init__(self, log: Log, period: range, n: int) -> None:
         super().__init__(log, period)
