@@ -44,7 +44,9 @@ def test_the_catalogue_reaches_lookups_and_stored_lists_with_no_worker(freshrank
         {"item": "coffee", "categories": ["food"]},
     ]
     (tmp_path / "products.jsonl").write_text("\n".join(map(json.dumps, entries)))
-    assert "Took 3" in freshrank("catalogue", "products.jsonl", "--hide", "stove").out
+    assert (
+        "Updated 3 items" in freshrank("catalogue", "products.jsonl", "--hide", "stove", "--show", "tent").out
+    )
     assert stored_list(store, "bob") == ["tent"] and "stove" not in trending(store)
     [line] = freshrank("trending", "--category", "camping").out.splitlines()
     assert "31mtent" in line and "\x1b" not in line
@@ -53,6 +55,18 @@ def test_the_catalogue_reaches_lookups_and_stored_lists_with_no_worker(freshrank
     assert "stove" in trending(store) and "coffee" in freshrank("recommend", "ann").out
     freshrank("catalogue", "--repeatable", "")
     assert freshrank("recommend", "ann").out == "Nothing to recommend.\n"
+
+
+def test_a_list_that_is_for_no_user_is_not_called_personal_or_a_fallback(freshrank, store):
+    learn(store, clicks("ann", "tent", "stove"))
+    assert "Trending;" in freshrank("trending").err
+    assert "Similar items;" in freshrank("similar", "tent").err
+    assert "Nobody has liked" in freshrank("similar", "tnet").err
+
+
+def test_forget_names_the_namespace_in_which_it_looked(freshrank, store):
+    learn(store, clicks("ann", "tent"))
+    assert freshrank("forget", "ann").out == f"Erased 1 event from namespace {store.namespace!r}.\n"
 
 
 def test_what_a_visitor_sent_is_in_the_accounts_history_after_a_merge(freshrank, stack, store, topic):

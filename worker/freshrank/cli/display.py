@@ -42,6 +42,14 @@ def plain(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "item"), counted(2000, "item")
+    ('1 item', '2,000 items')
+    """
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, float | None], None]]:
     """A function of (step, share done) that draws one bar for each step. A share of None is unknown."""
@@ -68,7 +76,7 @@ def progress_bars() -> Iterator[Callable[[str, float | None], None]]:
             bars.stop()
 
 
-def print_ranking(ranking: "Ranking") -> None:
+def print_ranking(ranking: "Ranking", origin: str = "") -> None:
     def label(item: str) -> str:
         return plain(f"{item}  {ranking.titles[item]}" if item in ranking.titles else item)
 
@@ -77,11 +85,11 @@ def print_ranking(ranking: "Ranking") -> None:
         print(f"{place:3}  {score:7.3f}  {label(item)}" + (f"  (because of {causes})" if causes else ""))
     if not ranking:
         print("Nothing to recommend.")
-    print_origin(ranking)
+    print_origin(ranking, origin)
 
 
-def print_origin(answer: "Answer") -> None:
-    kind = "Personal" if answer.personal else "A fallback, not personal"
+def print_origin(answer: "Answer", origin: str = "") -> None:
+    kind = origin or ("Personal" if answer.personal else "A fallback, not personal")
     print(
         f"{kind}; generation {answer.generation}{'; Redis did not answer' * answer.degraded}.",
         file=sys.stderr,

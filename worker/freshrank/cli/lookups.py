@@ -44,11 +44,11 @@ def _live(settings: "Settings") -> "Recommender":
     return Recommender.of(settings)
 
 
-def _print(ranking: "Ranking", as_json: bool, **asked: str) -> None:
+def _print(ranking: "Ranking", as_json: bool, origin: str = "", **asked: str) -> None:
     if as_json:
         display.print_json(asked | ranking.as_json())
     else:
-        display.print_ranking(ranking)
+        display.print_ranking(ranking, origin)
 
 
 @command()
@@ -112,7 +112,8 @@ def trending(
     as_json: AsJson = False,
 ) -> None:
     """Print the list for somebody of whom nothing is known."""
-    _print(_live(settings).trending(n, exclude=exclude or (), categories=categories or ()), as_json)
+    ranking = _live(settings).trending(n, exclude=exclude or (), categories=categories or ())
+    _print(ranking, as_json, "Trending")
 
 
 @command()
@@ -126,7 +127,8 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """Print the items most like this one."""
-    _print(_live(settings).similar(item, n, exclude=exclude or (), categories=categories or ()), as_json)
+    ranking = _live(settings).similar(item, n, exclude=exclude or (), categories=categories or ())
+    _print(ranking, as_json, "Similar items" if ranking.personal else "Nobody has liked this item yet")
 
 
 @command()
@@ -172,7 +174,7 @@ def send(
 def merge(settings: "Settings", visitor: str, user: str, as_json: AsJson = False) -> None:
     """Move an anonymous visitor's events to an account."""
     count = _live(settings).merge(visitor, user)
-    display.print_outcome({"count": count}, f"Moved {count:,} events.", as_json)
+    display.print_outcome({"count": count}, f"Moved {display.counted(count, 'event')}.", as_json)
 
 
 @command()
@@ -206,7 +208,7 @@ def catalogue(
     pay_all(live.store, settings.list_length)
     if as_json:
         return display.print_json({"count": len(products), "skipped": skipped})
-    print(f"Took {len(products):,} entries.")
+    print(f"Updated {display.counted(len({product.item for product in products}), 'item')}.")
     return display.print_skipped(skipped)
 
 

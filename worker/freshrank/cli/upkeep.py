@@ -73,7 +73,8 @@ def forget(
     from freshrank.serving.recommender import Recommender
 
     count = Recommender.of(settings).forget(*users)
-    display.print_outcome({"count": count}, f"Erased {count:,} events.", as_json)
+    sentence = f"Erased {display.counted(count, 'event')} from namespace {settings.namespace!r}."
+    display.print_outcome({"count": count}, sentence, as_json)
 
 
 @command()
