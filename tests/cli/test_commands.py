@@ -1,9 +1,12 @@
 import gzip
 import json
+from importlib.metadata import version
 
+import numba
 import pytest
 
 from freshrank import Event
+from freshrank.cli.compiling import NOTICE
 from freshrank.local.redis import free_port
 from harness import clicks, consume, learn, started, stored_tally, tally
 
@@ -120,3 +123,14 @@ def test_replay_names_a_kafka_out_of_reach(freshrank):
     flags = "--kafka-bootstrap-servers", address, "--kafka-options", '{"bootstrap_timeout_ms": 100}'
     with pytest.raises(SystemExit, match=f"cannot reach Kafka at {address}"):
         freshrank("replay", "events.csv.gz", *flags)
+
+
+def test_the_version_is_the_packages(freshrank):
+    assert freshrank("--version").out == f"freshrank {version('freshrank')}\n"
+
+
+def test_a_command_that_has_to_compile_says_so_once(freshrank, monkeypatch):
+    assert NOTICE not in freshrank("similar", "tent").err
+    monkeypatch.setattr("freshrank.cli.display.print_status", lambda *_: numba.njit(lambda: 1)())
+    monkeypatch.setattr("freshrank.store.server.describe_server", lambda _: numba.njit(lambda: 2)())
+    assert freshrank("status").err == f"{NOTICE}\n"

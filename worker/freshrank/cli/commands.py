@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 import threading
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,19 @@ app = typer.Typer(
 app.add_typer(intake.app)
 app.add_typer(lookups.app)
 app.add_typer(upkeep.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("freshrank", version("freshrank"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -97,7 +97,7 @@ def run_demo(settings: Settings, path: Path | None, stay: bool) -> None:
             progress("Starting Redis and the broker", None)
             redis, broker = stack.enter_context(local_redis()), stack.enter_context(local_broker())
             broker.create_topic("events", PARTITIONS)
-            progress("Compiling kernels (once)", None)
+            progress("Warming up", None)
             warm_up()
         addresses = {
             "redis_url": redis.url,

@@ -58,7 +58,11 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_flags(**arguments: Any) -> None:
-        command(_settings(**{name: arguments.pop(name) for name in shared}), **arguments)
+        settings = _settings(**{name: arguments.pop(name) for name in shared})
+        from freshrank.cli.compiling import noticing_compilation
+
+        with noticing_compilation(settings):
+            command(settings, **arguments)
 
     parameters = [*own, *shared.values()]
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -1,0 +1,35 @@
+"""The first commands after an install wait for numba, and say so."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from numba.core import event
+
+from freshrank.logs import announce
+from freshrank.settings import Settings
+
+NOTICE = "Compiling the model's kernels. That takes up to half a minute, and later runs reuse them."
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.given = settings, False
+
+    def on_start(self, _: object) -> None:
+        if self.given:
+            return
+        self.given = True
+        if self.settings.log_format == "json":
+            announce(self.settings, NOTICE)
+        else:
+            print(NOTICE, file=sys.stderr)
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def noticing_compilation(settings: Settings) -> Iterator[None]:
+    with event.install_listener("numba:compile", _Notice(settings)):  # not raised for a cached kernel
+        yield
