@@ -48,5 +48,5 @@ def naming(path: Path) -> Iterator[None]:
 def require_extra(extra: str, module: str, purpose: str) -> None:
     if find_spec(module) is None:
         raise FreshrankError(
-            f"{purpose} needs the {extra} extra: run pip install '.[{extra}]' in freshrank's folder"
+            f"{purpose} needs the {extra} extra: install freshrank with it, as in pip install '.[{extra}]'"
         )
