@@ -3,6 +3,7 @@ import gzip
 import io
 import sys
 import tracemalloc
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -146,6 +147,20 @@ def test_a_chunk_may_end_after_any_line(saved, spelling, monkeypatch):
 @example("1e+5", "user")
 def test_a_cell_that_needs_no_reading_stands_for_itself(cell, field):
     assert needs_reading([cell], field) or read_cell(cell, field) == cell
+
+
+@given(
+    st.lists(st.tuples(st.text("aé", max_size=3), st.text("019.,-e", max_size=22)), min_size=1, max_size=3)
+)
+@example([("a", "1700000000,5"), ("a" * 2000, "1700000000500")])
+def test_a_row_means_the_same_whatever_its_neighbours(saved, rows):
+    lines = "user;item;ts\n" + "".join(f"u;{item};{ts}\n" for item, ts in rows)
+
+    def read(text):
+        return [str(outcome) for _, outcome in saved(text, mapping={"ts": "ts"})]
+
+    with suppress(FreshrankError):  # the times as a whole may be refused
+        assert read(lines) == read(lines + f"{'u' * 2000};{'i' * 2000};2024-01-31\n")[:-1]
 
 
 def test_values_that_python_holds_equal_are_judged_apart(saved):

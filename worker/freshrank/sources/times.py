@@ -39,12 +39,6 @@ def as_time(value: object, day_first: bool | None = None) -> float | None:
         if ":" in text or not _NUMBER.fullmatch(text):
             return _from_date(text, day_first)
         value = int(text) if text.isdecimal() else float(text.replace(",", "."))
-    elif value is None:
-        return None
-    elif isinstance(value, datetime):
-        return _seconds(value)
-    elif isinstance(value, date):
-        return _from_date(value.isoformat(), None)
     if type(value) is float or type(value) is int:
         size = abs(value)
         if size < MAX_TIME:
@@ -56,6 +50,12 @@ def as_time(value: object, day_first: bool | None = None) -> float | None:
             return round(value) / 10**6
         if size < MAX_TIME * 1e9:
             return (value // 1000 if type(value) is int else round(value / 1000)) / 10**6
+    elif value is None:
+        return None
+    elif isinstance(value, datetime):
+        return _seconds(value)
+    elif isinstance(value, date):
+        return _from_date(value.isoformat(), None)
     raise BadEvent(f"ts {brief(value)} is not a time in s, ms, µs or ns")
 
 

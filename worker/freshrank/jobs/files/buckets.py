@@ -24,7 +24,6 @@ ROWS_AT_ONCE = 100_000  # held before they are written, and read back together
 # The place is that among the rows with no time.
 ROW = np.dtype([("entry", STORED_ENTRY), ("file", "u4"), ("place", "u4")])
 _BYTES = np.dtype(f"V{ROW.itemsize}")  # numpy moves these faster than rows with fields
-_TEXT = np.dtypes.StringDType()
 
 _encode, _decode = msgspec.msgpack.encode, msgspec.msgpack.decode
 
@@ -36,7 +35,7 @@ class Group:
     users: list[str]
     owners: Array
     rows: Array
-    ids: list[str]  # empty for none
+    ids: list[str | None]
 
 
 class Buckets:
@@ -76,7 +75,7 @@ class Buckets:
         self._items.update(items)
         buckets = _mapped(shard_of, block.users) * BUCKETS_IN_SHARD
         buckets += np.fromiter(map(hash, block.users), np.int64).view(np.uint64) % BUCKETS_IN_SHARD
-        users, ids = np.array(block.users, _TEXT), np.array([id or "" for id in block.ids], _TEXT)
+        users, ids = np.array(block.users, object), np.array(block.ids, object)
         self._held.append((buckets.astype(np.uint16), rows.view(_BYTES), users, ids))
         if sum(len(held[0]) for held in self._held) >= ROWS_AT_ONCE:
             self._write_rows()

@@ -1,20 +1,26 @@
 """Events by the thousand, as columns. A call for each value costs far less than an object for each row."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import compress, repeat
 from operator import is_not
 from typing import Any, Self
 
+import msgspec
+
 from freshrank.errors import BadEvent
-from freshrank.events import FORGET, Event
+from freshrank.events import FORGET, Event, as_id, check_unicode
 from freshrank.sources.files.cells import UnclosedQuote
 from freshrank.sources.layout import Layout
 from freshrank.sources.times import as_time
 from freshrank.sources.values import to_event_id, to_id
 
 Faults = dict[int, BadEvent | UnclosedQuote]  # the first of each line
+
+_DIGITS = re.compile(r"[0-9.,]*")
 
 
 @dataclass(eq=False)
@@ -73,11 +79,11 @@ def to_block(
     convert = partial(converted, lines, faults)
     block = Block(
         lines,
-        convert(to_id, users, repeat("user")),
-        convert(_item, items, actions),
+        users if _are_ids(users) else convert(to_id, users, repeat("user")),
+        items if _are_ids(items) else convert(_item, items, actions),
         actions,
-        convert(as_time, times, repeat(day_first)),
-        convert(to_event_id, ids),
+        convert(as_time, _numbers_if_all_are(times), repeat(day_first)),
+        ids if _are_ids(ids) or ids.count(None) == len(ids) else convert(to_event_id, ids),
     )
     return block.where([line not in faults for line in lines]) if faults else block
 
@@ -109,6 +115,22 @@ _cached_action = lru_cache(1024, typed=True)(_action)
 
 def _item(value: object, action: Action) -> str:
     return "" if action.type == FORGET else to_id(value, "item")
+
+
+def _are_ids(column: Sequence[Any]) -> bool:
+    """Whether all are good as they stand, which the shortest, the longest and their letters tell."""
+    with suppress(TypeError, ValueError, BadEvent):
+        check_unicode("".join(column), "")
+        return all(as_id(pick(column, key=len), "") for pick in (min, max))
+    return False
+
+
+def _numbers_if_all_are(column: Sequence[Any]) -> Sequence[Any]:
+    with suppress(TypeError, msgspec.DecodeError):
+        text = ",".join(column)
+        if _DIGITS.fullmatch(text) and len(numbers := msgspec.json.decode(f"[{text}]")) == len(column):
+            return list(numbers)
+    return column
 
 
 def _is_hashable(column: Sequence[object]) -> bool:
