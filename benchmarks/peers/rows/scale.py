@@ -21,7 +21,7 @@ from freshrank.store.shards import count_events
 from freshrank.store.status import read_status
 
 USUAL, LARGE = (5_000_000, 400_000, 1_000_000), (30_000_000, 2_000_000, 1_000_000)  # events, users, items
-SMALL_CATALOGUE = 1_000_000, 400_000, 15_000
+SMALL_CATALOGUE = 15_000  # with as many events and users, since longer histories also cost more
 STREAMED = 200_000  # of the last events, by Kafka; as many again are a trickle during the switch
 LOOKUPS = 500
 CATEGORIES, CATALOGUED = 20, 100_000
@@ -29,13 +29,14 @@ MIB = 2**20
 
 
 def measure(workload):
+    shape = LARGE if workload.large else USUAL
     with local_stack(16, threads=os.cpu_count()) as stack:
-        events = load(stack, workload, SMALL_CATALOGUE)
+        events = load(stack, workload, (*shape[:2], SMALL_CATALOGUE))
         list(import_(stack))
         with stack.started("run") as worker:
             small_rate = consume(stack, worker, events[: len(events) // 2])
     with local_stack(16, threads=os.cpu_count()) as stack:
-        events = load(stack, workload, LARGE if workload.large else USUAL)
+        events = load(stack, workload, shape)
         yield from import_(stack)
         yield from memory(stack)
         yield from lookups(stack, list(dict.fromkeys(event.user for event in events))[:LOOKUPS])
