@@ -2,15 +2,17 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
-from freshrank import Recommender
+from freshrank import Event, Recommender
+from freshrank.errors import BadEvent
 from freshrank.local.broker import KAFKA_OPTIONS, local_broker
 from freshrank.local.redis import free_port, local_redis
+from freshrank.serving import recommender
 from freshrank.serving.http import api
-from harness import PATIENCE, clicks, learn, wait_until
+from harness import PATIENCE, clicks, learn, new_replica, wait_until
 
 CLICK = {"user": "bob", "item": "tent"}
 
@@ -124,3 +126,15 @@ def test_events_are_refused_once_the_broker_has_gone(serve, impatient):
         wait_until(lambda: http.post("/v1/events", json=CLICK).is_success)
     response = http.post("/v1/events", json=CLICK)
     assert response.status_code == 503 and "Kafka" in response.text
+
+
+def test_a_process_that_only_sends_loads_no_tables_and_outlasts_redis(stack, store, topic, monkeypatch):
+    monkeypatch.setattr(recommender, "RULES_SECONDS", 0)
+    monkeypatch.delattr(recommender.Follower, "__init__")
+    with closing(Recommender.of(stack.settings(topic))) as sender:
+        with pytest.raises(BadEvent, match="scale"):
+            sender.send(Event("ann", "tent", rating=9))
+        new_replica(store, rating_scale=(0, 10))
+        assert sender.send(Event("ann", "tent", rating=9)) == 1
+        with down(store.client):
+            assert sender.send(Event("ann", "stove", rating=9)) == 1

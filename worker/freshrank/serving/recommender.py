@@ -3,12 +3,14 @@
 import time
 import weakref
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 from redis import RedisError
 
+from freshrank.errors import Unreachable
 from freshrank.events import FORGET, Event, as_id, as_ids
 from freshrank.model.lookups import MAX_IDS, Lookups, Scope
 from freshrank.model.users import Users
@@ -16,7 +18,7 @@ from freshrank.products import Product
 from freshrank.serving.follower import Follower
 from freshrank.serving.per_process import PerProcess
 from freshrank.settings import ModelSettings, Settings
-from freshrank.store import catalogue, erasure, records, shards
+from freshrank.store import catalogue, erasure, generations, records, shards
 from freshrank.store.merge import merge
 from freshrank.store.store import Store
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 LOOKUP_SECONDS = 0.5  # a page is better off with trending than with a longer wait for Redis
 OTHER_SECONDS = 5.0  # somebody waits for all the rest, too
+RULES_SECONDS = 1.0
 
 
 class Recommender(Lookups):
@@ -50,13 +53,15 @@ class Recommender(Lookups):
         self._hasty_store = Store(settings.redis_url, settings.namespace, LOOKUP_SECONDS)
         self._follower = PerProcess(partial(Follower, self.store))
         self._producer = PerProcess(partial(_new_producer, settings))
+        self._stored: tuple[float, generations.Manifest | None] | None = None
         weakref.finalize(self, self._follower.close)
         weakref.finalize(self, self._producer.close).atexit = False  # kafka-python closes it then
 
     @property
     def rules(self) -> ModelSettings:
         """The settings by which events are accepted."""
-        return self.settings.model(self._scope().items.settings)
+        follower = self._follower.peek()
+        return self.settings.model(follower.replica.items.settings if follower else self._stored_rules())
 
     def history(self, user: str) -> list[Event]:
         """The user's stored events, oldest first."""
@@ -107,6 +112,18 @@ class Recommender(Lookups):
         """Stop the background threads. Dropping the last reference does so too."""
         self._follower.close()
         self._producer.close()
+
+    def _stored_rules(self) -> ModelSettings | None:
+        """For a process that only sends: it needs no item tables, and Redis only the first time."""
+        if self._stored is None:
+            with self.store.reaching():
+                self._stored = time.monotonic(), generations.current(self.store)
+        asked_at, manifest = self._stored
+        if time.monotonic() - asked_at > RULES_SECONDS:
+            with suppress(Unreachable), self._hasty_store.reaching():
+                manifest = generations.current(self._hasty_store)
+            self._stored = time.monotonic(), manifest
+        return manifest.model_settings if manifest else None
 
     def _scope(self, users: Sequence[str] = ()) -> Scope:
         follower = self._follower.get()
