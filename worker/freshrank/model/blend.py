@@ -9,7 +9,7 @@ from math import exp, inf, log2
 
 from freshrank.model import neighbours
 from freshrank.model.history import is_low
-from freshrank.model.jit import Array, Record, clear, dot, inner
+from freshrank.model.jit import Array, Record, clear, dot, f32, inner
 from freshrank.model.ranking import SAMPLE, sample_tolerance, shortlist, situation_of
 from freshrank.model.tables import BLOCK, FEATURES, FOLLOWS, OWN, RUNGS, STRANGER, Tables
 from freshrank.model.trend import log_count, update_bias
@@ -97,7 +97,7 @@ def find_hits(t: Tables, size: int, owners: Array, events: Array) -> bool:
 def list_features(t: Tables, item: int, features: Array) -> None:
     parts = t.work[0].parts
     for rung in range(RUNGS):
-        features[rung] = log_count(t.counts[rung, item], t.trend[0].scale[rung])
+        features[rung] = log_count(t.counts[rung, item], f32(1 / t.trend[0].scale[rung]))
     for part in range(len(parts)):
         features[OWN + part] = dot(t.factors[item].q, parts[part])
     features[FOLLOWS] = neighbours.log_follows(t.follows[item])

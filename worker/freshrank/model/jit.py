@@ -13,6 +13,7 @@ Record: TypeAlias = Any  # one element of a structured array; kernels read its f
 F = TypeVar("F", bound=Callable[..., Any])
 
 f32 = np.float32
+ONE = 0x3F800000  # the bits of f32(1)
 
 
 # Nothing compiled here allocates, so reference counting is off: its atomic operations would cost more
@@ -74,10 +75,10 @@ def clear(target: Array) -> None:
 def log(x: Any) -> np.float32:
     """The natural logarithm to 1e-5, in a form that vectorises where libm's does not."""
     bits = f32(x).view(np.int32)
-    mantissa = np.int32(bits & 0x7FFFFF | 0x3F800000).view(f32)
-    t = (mantissa - f32(1)) / (mantissa + f32(1))
-    series = f32(2) + t * t * (f32(2 / 3) + t * t * (f32(0.398) + t * t * f32(0.33)))
-    return f32(np.int32((bits >> 23) - 127)) * f32(0.69314718) + t * series
+    # A float's bits are its logarithm, but for a bend between two powers of two. This is a minimax fit to it.
+    m = np.int32(bits & 0x7FFFFF | ONE).view(f32) - f32(1)
+    bend = f32(0.306347) + m * (f32(-0.491901) + m * (f32(0.289457) + m * (f32(-0.136045) + m * f32(0.032153))))
+    return f32(np.int32(bits - ONE)) * f32(0.69314718 / 2**23) + m * bend
 
 
 @inner

@@ -161,6 +161,7 @@ def shapes(k: int, rating_k: int) -> Shapes:
             bias_clock=("i8", SITUATIONS),  # when `bias` was worked out
             bias_exact=("u1", SITUATIONS),  # whether θ has stood still since
             leader_count=("i8", SITUATIONS),  # -1 until they are needed
+            rungs=floats(2, RUNGS),  # θ and 1 / scale, as f32
             bins=("i4", BINS),
             situation="i8",
             context=("i4", LONG_CONTEXT),

@@ -48,8 +48,8 @@ def remember(t: Tables, item: int) -> None:
 
 
 @inner
-def log_count(scaled_count: f32, scale: float) -> f32:
-    return log(scaled_count * f32(1 / scale) + f32(PRIOR_COUNT))
+def log_count(scaled_count: f32, per_scale: f32) -> f32:
+    return log(scaled_count * per_scale + f32(PRIOR_COUNT))
 
 
 @inner
@@ -60,12 +60,14 @@ def update_bias(t: Tables, situation: int, tolerance: int) -> None:
     if age > tolerance or not (tolerance or work.bias_exact[situation]):
         work.bias_clock[situation], work.bias_exact[situation], work.leader_count[situation] = clock, True, -1
         bias = t.bias[situation][: work.items]
-        clear(bias)
+        theta, per_scale = work.rungs[0], work.rungs[1]
         for rung in range(RUNGS):
-            theta, counts = f32(t.shared[0].theta[situation, rung]), t.counts[rung]
-            scale = t.trend[0].scale[rung]
-            for item in range(len(bias)):
-                bias[item] += theta * log_count(counts[item], scale)
+            theta[rung], per_scale[rung] = t.shared[0].theta[situation, rung], 1 / t.trend[0].scale[rung]
+        for item in range(len(bias)):
+            total = f32(0)
+            for rung in range(RUNGS):
+                total += theta[rung] * log_count(t.counts[rung, item], per_scale[rung])
+            bias[item] = total
 
 
 @inner
