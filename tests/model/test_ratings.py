@@ -3,6 +3,7 @@ import pytest
 
 from freshrank import Event, Model
 from freshrank.model import ratings as r
+from freshrank.model.tables import RATING_ROW, WINDOW
 
 FAMILY = {
     "biases": {"b"},
@@ -99,6 +100,25 @@ def test_an_epoch_steps_z_and_hands_its_change_to_the_y_j(shop, name, terms):
         model.items.tables, users.rows, users.entries, users.find(["ann"]), np.zeros(len(users.entries), bool)
     )
     Plain(model, "ann", terms).assert_equals(plain)
+
+
+@pytest.mark.parametrize("seconds_apart", [600, 1])  # the second turns hasty on the way
+def test_ratings_in_a_row_teach_what_they_would_one_by_one(seconds_apart):
+    """With some clicks, repeats, late events and another user between, and on past the window."""
+    random, events = np.random.default_rng(0), []
+    for n in range(WINDOW + 400):
+        click, repeat, late, other = random.random(4) < 0.03
+        stars, ts = None if click else random.integers(3, 6).item(), NOW + seconds_apart * (n - 5 * int(late))
+        events.append(Event("bob" if other else "ann", n // 2 if repeat else n, rating=stars, ts=ts))
+    together, apart = Model(), Model()
+    apart.items.add(event.item for event in events)  # for tables of one size
+    together.learn(events)
+    for event in events:
+        apart.learn(event)
+    terms = FAMILY["time-svd++"]
+    Plain(together, "ann", terms).assert_equals(Plain(apart, "ann", terms))
+    wear = [model.items.tables.wear[RATING_ROW, : len(model.items)] for model in (together, apart)]
+    np.testing.assert_allclose(*wear, atol=1e-3)
 
 
 def two_camps(noise=0.3):

@@ -77,7 +77,9 @@ def log(x: Any) -> np.float32:
     bits = f32(x).view(np.int32)
     # A float's bits are its logarithm, but for a bend between two powers of two. This is a minimax fit to it.
     m = np.int32(bits & 0x7FFFFF | ONE).view(f32) - f32(1)
-    bend = f32(0.306347) + m * (f32(-0.491901) + m * (f32(0.289457) + m * (f32(-0.136045) + m * f32(0.032153))))
+    bend = f32(0.306347) + m * (
+        f32(-0.491901) + m * (f32(0.289457) + m * (f32(-0.136045) + m * f32(0.032153)))
+    )
     return f32(np.int32(bits - ONE)) * f32(0.69314718 / 2**23) + m * bend
 
 

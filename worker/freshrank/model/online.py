@@ -41,7 +41,8 @@ def learn(
                 observe(t, entry, new_item)
             prefer(t, user, entry, t.trend[0].clock + (position << 32), alone)
         if entry.rated:
-            ratings.learn(t, user, history, position, alone)
+            again = index + 1 < len(events) and owners[index + 1] == owners[index] and not user.untidy
+            ratings.learn(t, user, history, position, alone, events[index + 1 : index + 1 + again])
             if not new_item and is_low(t, entry.rating):
                 user.folded = False  # p has learned to like this item
         t.shared[0].now = entry.ts

@@ -7,11 +7,11 @@ fast, and f fades them by the time since the user's last rating. Errors are meas
 a fixed share of the scale, so the same rates fit five stars and ten.
 """
 
-from math import sqrt
+from math import isnan, sqrt
 
 from freshrank.model.history import history_of, window_of
 from freshrank.model.jit import Array, Record, add, ascend, clear, dot, f32, inner, kernel
-from freshrank.model.tables import RATING_ROW, Tables
+from freshrank.model.tables import RATING_ROW, WINDOW, Tables
 
 USER_PRIOR = 3.5  # a bias is shrunk as if by this many ratings at the mean
 ITEM_PRIOR = 4.0
@@ -28,34 +28,54 @@ FOLD_EVENTS = 5_000
 
 
 @inner
-def sum_y(t: Tables, history: Array) -> tuple[int, int]:
-    """Set `work.z`. Returns |N(u)| and the number of items rated."""
+def sum_y(t: Tables, history: Array) -> None:
+    """Set `work.z`; and `work.met` to |N(u)|, and `work.rated` to the number of items rated."""
     work, history = t.work[0], window_of(history)
     met = rated = 0
     for entry in history:
         met += entry.first
         rated += entry.rated
+    work.met, work.rated, work.owed_wear = met, rated, 0
     clear(work.z)
+    clear(work.owed)
     if work.implicit:
         for entry in history:
             if entry.first:
                 add(work.z, 1 / sqrt(met), t.rated[entry.item].y)
-    clear(work.z_before)
-    add(work.z_before, 1, work.z)
-    return met, max(rated, 1)
 
 
 @inner
-def hand_back(t: Tables, history: Array, met: int) -> None:
-    """Share z's change since `sum_y` among the y_j. Doing so once a user keeps an epoch linear."""
+def sum_one_more(t: Tables, history: Array) -> None:
+    """`sum_y` again without `hand_back`, for a history that has only gained a rating of a new item."""
+    recount(t, history[-1], 1)
+    if len(history) > WINDOW:
+        recount(t, history[-1 - WINDOW], -1)
+
+
+@inner
+def recount(t: Tables, entry: Record, sign: int) -> None:
+    """An entry comes into the window, or leaves it. While it is inside, its y lacks `work.owed`."""
+    work, y = t.work[0], t.rated[entry.item].y
+    work.rated += sign * entry.rated
+    if entry.first and work.implicit:
+        before, after = f32(sqrt(work.met)), f32(sqrt(work.met + sign))
+        work.met += sign
+        for f in range(len(y)):
+            whole = y[f] if sign > 0 else y[f] + work.owed[f]
+            y[f] -= f32(sign) * work.owed[f]
+            work.z[f] = (before * work.z[f] + f32(sign) * whole) / after
+        t.wear[RATING_ROW, entry.item] -= sign * work.owed_wear
+
+
+@inner
+def hand_back(t: Tables, history: Array) -> None:
+    """Give each y_j its share of z's steps. Doing so once for many ratings keeps their cost linear."""
     work = t.work[0]
-    if work.implicit:
+    if work.owed_wear:
         for entry in window_of(history):
             if entry.first:
-                y = t.rated[entry.item].y
-                for f in range(len(y)):
-                    y[f] += (work.z[f] - work.z_before[f]) / f32(sqrt(met))
-                t.wear[RATING_ROW, entry.item] += 1 / met
+                add(t.rated[entry.item].y, 1, work.owed)
+                t.wear[RATING_ROW, entry.item] += work.owed_wear
 
 
 @inner
@@ -102,15 +122,14 @@ def predict(t: Tables, users: Array, entries: Array, row: int, item: int) -> flo
 
 
 @inner
-def step(
-    t: Tables, user: Record, entry: Record, rated: int, fade: float, online: bool, frozen: bool
-) -> float:
-    """One SGD step, given `work.z` and the user's number of ratings. Returns the error before it.
+def step(t: Tables, user: Record, entry: Record, fade: float, online: bool, frozen: bool) -> float:
+    """One SGD step, after `sum_y`. Returns the error before it.
 
     A bias moves by 1 / (n + prior), which online keeps it the shrunk mean of its errors. An epoch
     meets each rating again, so there the priors are spread over the ratings as L2.
     """
     work, row = t.work[0], t.rated[entry.item]
+    rated = max(work.rated, 1)
     error = error_of(t, user, entry, fade)
     rate = work.rating_learning_rate * (ONLINE_PACE if online else 1)
     pace, prior = (1.0, 0.0) if online else (REVISIT_PACE, 1.0)
@@ -125,10 +144,21 @@ def step(
     if work.interactions:
         ascend(user.rating_p, rate, error, row.q, work.rating_l2)
         if not frozen:
-            if work.implicit:
-                ascend(work.z, Y_PACE * rate, error, row.q, work.rating_l2)
+            if work.implicit and work.met:
+                step_z(t, Y_PACE * rate, error, row.q)
             ascend(row.q, rate, error, work.taste, work.rating_l2 + prior * FACTOR_PRIOR / row.ratings)
     return error
+
+
+@inner
+def step_z(t: Tables, rate: float, error: float, q: Array) -> None:
+    work = t.work[0]
+    share = f32(1 / sqrt(work.met))
+    work.owed_wear += 1 / work.met
+    for f in range(len(q)):
+        change = f32(rate) * (f32(error) * q[f] - work.rating_l2 * work.z[f])
+        work.z[f] += change
+        work.owed[f] += share * change
 
 
 @inner
@@ -140,20 +170,33 @@ def swing(t: Tables, user: Record, item: int, error: float, fade: float) -> None
 
 
 @inner
-def learn(t: Tables, user: Record, history: Array, position: int, frozen: bool) -> None:
-    """The online step for the rating at `position`."""
-    shared, entry = t.shared[0], history[position]
+def learn(t: Tables, user: Record, history: Array, position: int, frozen: bool, upcoming: Array) -> None:
+    """The online step for the rating at `position`. `upcoming` has the next event, if it is this user's."""
+    work, shared, entry = t.work[0], t.shared[0], history[position]
     if not frozen:
         shared.ratings += 1
         shared.mean_rating += (entry.rating - shared.mean_rating) / (shared.ratings + 1)
         t.rated[entry.item].ratings += 1
         t.wear[RATING_ROW, entry.item] += 1
-    met, rated = sum_y(t, history)
+    if work.in_run:
+        sum_one_more(t, history)
+    else:
+        sum_y(t, history)
     fade = fading(history[:position], entry.ts)
-    error = step(t, user, entry, rated, fade, True, frozen)
-    swing(t, user, entry.item, error, fade)
-    if not frozen:
-        hand_back(t, history, met)
+    swing(t, user, entry.item, step(t, user, entry, fade, True, frozen), fade)
+    # People rate many items in a row.
+    work.in_run = len(upcoming) > 0 and only_extends(upcoming[0], history)
+    if not work.in_run:
+        hand_back(t, history)
+
+
+@inner
+def only_extends(event: Record, history: Array) -> bool:
+    """Whether this is a rating that will go to the history's end, and change nothing before it."""
+    known = False
+    for entry in history:
+        known |= entry.item == event.item
+    return not (known or isnan(event.rating) or event.ts < history[-1].ts)
 
 
 @kernel
@@ -163,14 +206,14 @@ def epoch(t: Tables, users: Array, entries: Array, order: Array, held_out: Array
     for row in order:
         user = users[row]
         history = history_of(user, entries)
-        met, rated = sum_y(t, history)
+        sum_y(t, history)
         for position, entry in enumerate(history):
             if entry.rated and not held_out[user.start + position]:
-                step(t, user, entry, rated, 0.0, False, False)
+                step(t, user, entry, 0.0, False, False)
         for position, entry in enumerate(history):
             if held_out[user.start + position]:
                 squares += (entry.rating - estimate(t, user, entry.item, 0.0)) ** 2
-        hand_back(t, history, met)
+        hand_back(t, history)
     return squares
 
 
@@ -181,12 +224,12 @@ def fold(t: Tables, user: Record, history: Array) -> None:
     clear(user.rating_p_drift)
     clear(user.rating_b)
     if t.shared[0].ratings:
-        _, rated = sum_y(t, history)
+        sum_y(t, history)
         history = history[max(0, len(history) - FOLD_EVENTS) :]
         for _ in range(FOLD_EPOCHS):
             for entry in history:
                 if entry.rated:
-                    step(t, user, entry, rated, 0.0, False, True)
+                    step(t, user, entry, 0.0, False, True)
         for position, entry in enumerate(history):
             if entry.rated:
                 fade = fading(history[:position], entry.ts)

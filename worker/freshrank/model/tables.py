@@ -183,7 +183,11 @@ def shapes(k: int, rating_k: int) -> Shapes:
             features=("f8", (SHORTLIST, FEATURES)),
             system=("f8", (FEATURES, FEATURES + 1)),
             z=rating_vector,
-            z_before=rating_vector,
+            met="i8",
+            rated="i8",
+            owed=rating_vector,  # to each y_j of N(u), for z's steps since it was summed
+            owed_wear="f8",
+            in_run="?",  # whether those stand for the user of the next event
             taste=rating_vector,
         ),
     )
