@@ -1,6 +1,5 @@
 """Real servers for the tests: private local ones, or with --docker the images of docker-compose.yml."""
 
-import hashlib
 import json
 import os
 import re
@@ -30,15 +29,6 @@ def pytest_sessionstart(session):
     if session.config.pluginmanager.has_plugin("dsession"):
         subprocess.run([sys.executable, "-m", "freshrank.model.warmup"], check=True)
 
-
-def kernel_cache_folder():
-    """Named by the model's source, since numba misses a change to a kernel's callee in another file."""
-    source = b"".join(path.read_bytes() for path in sorted(ROOT.glob("worker/freshrank/model/*.py")))
-    return ROOT / "build" / "numba" / hashlib.sha256(source).hexdigest()[:16]
-
-
-# numba reads this on import and freshrank imports numba, so this file imports freshrank only in functions.
-os.environ["NUMBA_CACHE_DIR"] = str(kernel_cache_folder())
 
 # The developer's own settings must not reach the tests.
 for name in [name for name in os.environ if name.upper().startswith("FRESHRANK_")]:

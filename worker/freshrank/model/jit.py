@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh32_hexdigest
 
 Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one element of a structured array; kernels read its fields as attributes
 F = TypeVar("F", bound=Callable[..., Any])
 
 f32 = np.float32
+_SOURCE = xxh32_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 ONE = 0x3F800000  # the bits of f32(1)
 
 
@@ -29,6 +32,8 @@ _njit = partial(
 
 def kernel(function: F) -> F:
     """Machine code that Python calls, cached on disk."""
+    # numba's cache misses a change to a callee in another file, so an upgrade would run old kernels.
+    function.__qualname__ += f"_{_SOURCE}"
     return cast(F, _njit(cache=True, nogil=True)(function))
 
 
