@@ -5,7 +5,7 @@ import tracemalloc
 import msgspec
 import pytest
 
-from freshrank import FreshrankError
+from freshrank import Event, FreshrankError
 from freshrank.events import spell_key
 from freshrank.jobs.files import buckets
 from freshrank.jobs.files.importer import import_files
@@ -14,7 +14,7 @@ from freshrank.progress import silent
 from freshrank.sources.files import formats
 from freshrank.store import records, shards
 from freshrank.store.status import read_status
-from harness import caught_up, consume, running, shop, stored_list, stored_tally, tally
+from harness import caught_up, consume, learn, running, shop, stored_list, stored_tally, tally
 
 
 @pytest.fixture
@@ -57,6 +57,25 @@ def test_an_equal_row_in_another_file_is_an_overlap_only_if_it_has_a_time(stack,
     for path in paths:
         path.write_text(f"user,item,ts\nann,tent,{ts}\n")
     assert [import_files(stack.settings(), [*paths, paths[0]], silent).added for _ in range(2)] == [count, 0]
+
+
+@pytest.mark.parametrize("file_first", [True, False])
+def test_what_a_file_and_a_topic_both_hold_counts_once(take, store, file_first):
+    line = Event("ann", "tent", ts=20)
+    both = [line, line, Event("ann", "stove", rating=4.1, ts=30.25), Event("bob", "tent", ts=20)]
+    only_file = [Event("ann", "lamp", ts=10), Event("cy", "tent", ts=20)]
+    only_topic = [
+        Event("ann", "tent", ts=21),
+        Event("ann", "tent", "purchase", ts=20),
+        Event("bob", "mat", ts=5),
+    ]
+    rows = [f"{e.user},{e.item},{e.type},{e.rating or ''},{e.ts}" for e in only_file + both]
+    if file_first:
+        take(rows)
+    for batch in both[:1], both[1:] + only_topic:
+        learn(store, batch)
+    take(rows)
+    assert stored_tally(store) == tally(only_file + both + only_topic)
 
 
 def test_an_interrupted_import_is_finished_by_the_next(take, store):

@@ -8,6 +8,7 @@ from freshrank.events import Event
 from freshrank.jobs.batch import Batch
 from freshrank.model.model import Model
 from freshrank.store import catalogue, erasure, horizons, records, shards
+from freshrank.store.copies import recognise_imported
 from freshrank.store.keys import SHARDS, by_shard, shard_of
 from freshrank.store.names import save_names
 from freshrank.store.replica import Replica
@@ -39,6 +40,7 @@ def ingest(replica: Replica, batch: Batch) -> tuple[Model, dict[str, bytes]]:
         # 2. Learn, in time order across partitions. On another try, the items have learned already.
         lengths = model.users.rows["length"][: len(before)].copy()
         owners, entries = model.entries_of(admitted, admitted_keys)
+        recognise_imported(model, owners, entries)
         order = np.argsort(entries["ts"], kind="stable")
         model.absorb(owners[order], entries.take(order), frozen=not first_try)
         users, shard_at = model.users.rows[: len(before)], np.fromiter(map(shard_of, before), np.int64)

@@ -1,7 +1,7 @@
 """Every Redis key and byte.
 
 To reach it:  `store`, over `connection` and `cluster`; `keys`
-Users:        `records` in `shards`, and their `lists`; `histories`, `merge`, `erasure`, `horizons`
+Users:        `records` in `shards`, and their `lists`; `histories`, `copies`, `merge`, `erasure`, `horizons`
 Messages:     `dead_letters`, `landmarks`
 Items:        `names`, `catalogue`; `generations` of `item_rows`, and a process's `replica` and `standby`
 Rebuilds:     `lease`, `parts`

@@ -10,6 +10,7 @@ from freshrank.model.jit import Array
 from freshrank.model.upkeep import tidy
 from freshrank.settings import ModelSettings
 from freshrank.store import horizons, records, shards
+from freshrank.store.copies import keys_by_value
 from freshrank.store.keys import shard_of
 from freshrank.store.store import Store
 
@@ -36,8 +37,11 @@ def extend(
         before = shards.load(store, users)
         old = [records.parse(blob) for blob in before.values()]
         stored, lengths = records.histories(old)
+        old_owners = np.repeat(np.arange(len(users)), lengths)
+        if len(stored):  # a topic may have brought some, under other keys
+            admitted &= ~np.isin(entries["key"], keys_by_value(users, old_owners, stored))
 
-        all_owners = np.concatenate([np.repeat(np.arange(len(users)), lengths), owners[admitted]])
+        all_owners = np.concatenate([old_owners, owners[admitted]])
         joined = np.concatenate([stored, dated[admitted]])
         kept, _ = tidy(all_owners, joined, rules)
         histories = records.split(joined[kept], np.bincount(all_owners[kept], minlength=len(users)))

@@ -131,12 +131,7 @@ def pack(model: Model, before: Mapping[str, bytes], events: Iterable[Event]) -> 
     """The records of a model that `unpack` made from `before`, after it has learned `events`."""
     items, users = model.items, model.users
     rows = users.rows[: len(users)]
-    entries = users.entries[users.places(np.arange(len(users)))[1]]
-    stored = np.empty(len(entries), STORED_ENTRY)
-    for field in ("ts", "key", "rating"):
-        stored[field] = entries[field]
-    stored["item"] = items.keys[entries["item"]]
-    stored["type"] = items.type_index.keys[entries["type"]]
+    stored = stored_form(items, users.entries[users.places(np.arange(len(users)))[1]])
 
     new_ids = defaultdict(list)
     for event in events:
@@ -149,6 +144,15 @@ def pack(model: Model, before: Mapping[str, bytes], events: Iterable[Event]) -> 
         ids = with_ids(parse(blob).ids, new_ids.get(user, ()), history)
         blobs[user] = seal(Record(items.generation, p, rating_side, history, ids, now))
     return blobs
+
+
+def stored_form(items: Items, entries: Array) -> Array:
+    stored = np.empty(len(entries), STORED_ENTRY)
+    for field in ("ts", "key", "rating"):
+        stored[field] = entries[field]
+    stored["item"] = items.keys[entries["item"]]
+    stored["type"] = items.type_index.keys[entries["type"]]
+    return stored
 
 
 def events_of(store: Store, user: str, blob: bytes) -> list[Event]:

@@ -17,6 +17,7 @@ from freshrank.settings import ModelSettings, Settings
 from freshrank.sources.files.survey import Survey, survey_files
 from freshrank.sources.files.timeline import scratch_database
 from freshrank.store import erasure, generations, histories, horizons
+from freshrank.store.copies import keys_by_value
 from freshrank.store.generations import Manifest
 from freshrank.store.keys import shard_of
 from freshrank.store.names import save_names
@@ -73,40 +74,13 @@ def _merge(store: Store, rules: ModelSettings, group: Group, moments: Array) -> 
             ids[users[owner]].append(id)
         keys.append(key)
     entries["key"][has_id] = keys
-    entries["key"][~has_id] = _keys_by_value(users, owners[~has_id], group.rows[~has_id])
+    # An equal row in another file is an overlap if it has a time, and a repeat if it has none.
+    untimed = np.isnan(entries["ts"])
+    files = np.where(untimed, 0, group.rows["file"])
+    entries["key"][~has_id] = keys_by_value(users, owners[~has_id], entries[~has_id], files[~has_id])
 
-    if (untimed := np.isnan(entries["ts"])).any():
+    if untimed.any():
         # With a time, a forgotten user's old rows would pass for new ones.
         untimed &= horizons.cached(store, {shard_of(users[0]): users}).admit(users, owners, entries["ts"])
         entries["ts"][untimed] = moments[untimed]
     return histories.extend(store, rules, users, owners, entries, ids)
-
-
-def _keys_by_value(users: list[str], owners: Array, rows: Array) -> Array:
-    """A row with no id is known by its values, and by how many equal rows its file has before it.
-
-    So a file that is read again adds only its new rows, wherever in it they are.
-    """
-    entries = rows["entry"]
-    keys = np.fromiter(map(key_of, users), np.uint64)[owners]
-    for column in entries["item"], entries["type"], _bits(entries["rating"]), _bits(entries["ts"]):
-        keys = _mixed(keys, column)
-    # An equal row in another file is an overlap if it has a time, and a repeat if it has none.
-    equals = _mixed(keys, np.where(np.isnan(entries["ts"]), 0, rows["file"]))
-    order = np.argsort(equals, kind="stable")
-    _, firsts, runs = np.unique(equals[order], return_index=True, return_inverse=True)
-    keys[order] = _mixed(keys[order], np.arange(len(order)) - firsts[runs])
-    return keys
-
-
-def _bits(numbers: Array) -> Array:
-    """The same on every machine, also for NaN and for -0."""
-    return (np.where(np.isnan(numbers), np.inf, numbers).astype(np.float64) + 0.0).view(np.uint64)
-
-
-def _mixed(keys: Array, values: Array) -> Array:
-    """SplitMix64's finalizer. Stored keys depend on it, so it is part of the format."""
-    keys = keys ^ values.astype(np.uint64)
-    keys = (keys ^ keys >> 30) * 0xBF58476D1CE4E5B9
-    keys = (keys ^ keys >> 27) * 0x94D049BB133111EB
-    return np.asarray(keys ^ keys >> 31)
