@@ -76,6 +76,7 @@ FAULTS = {
     "cannot be read as Parquet": b"PAR1 and no more",
     "no rows below the header": "user,item\n",
     "but the file has 'who', 'item'": "who;item\nu;i\n",
+    "has 'movieId', 'title', 'genres'": "movieId,title,genres\n1,Heat,Action|Crime|Drama|War\n2,Up,Comedy\n",
     "but the file has 'who', 'what'": '{"who": 1, "what": 2}\n',
     "cut off": gzip.compress(CLEAN.encode())[:-6],
     "not UTF-8": CLEAN.encode("cp1252"),

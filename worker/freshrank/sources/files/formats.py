@@ -1,6 +1,7 @@
 """Delimited text and JSON Lines: numbered lines in, chunks of rows out."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -128,10 +129,13 @@ def _find_columns(head: list[tuple[int, str]], header: Header) -> tuple[int, lis
         names = list(header.given or header.implied(cells, separator))
         if len(names) == len(cells) > 0:
             return int(header.fits(cells)), names, separator
-    widest = max((cells for cells, _ in splits), key=len)
+    # The separator that gives the most lines one width is the file's, and the first of those is its header.
+    shapes = Counter((len(cells), separator) for cells, separator in splits)
+    shape = max(shapes, key=lambda shape: (shape[0] > 1, shapes[shape], shape[0]))
+    likeliest = next(cells for cells, separator in splits if (len(cells), separator) == shape)
     if header.given:
-        raise FreshrankError(f"--columns names {len(header.given)} columns, but the file has {len(widest)}")
-    raise header.refusal(widest)
+        raise FreshrankError(f"--columns names {len(header.given)} columns, but the file has {shape[0]}")
+    raise header.refusal(likeliest)
 
 
 def _split(line: str, separator: str) -> list[str]:
