@@ -247,6 +247,7 @@ def test_lists_through_kafka_and_redis_are_as_good_as_the_models(stack, store, s
                 model.rebuild(threads=1)
                 rebuild(stack.settings())
                 worker.load()
+            recommender.refresh()
             for event in past:
                 seen[event.user].add(event.item)
             for user in {event.user for event in past}:
