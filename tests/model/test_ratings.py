@@ -165,6 +165,14 @@ def test_a_click_changes_predicted_ratings_through_y_j(name):
     )
 
 
+def test_a_prediction_is_not_personal_until_somebody_has_rated():
+    model = Model()
+    model.learn(Event("ann", "tent"))
+    assert not model.predict("ann", "tent").personal
+    model.learn(Event("bob", "tent", rating=4))
+    assert model.predict("ann", "tent").personal
+
+
 def test_mood_fades_with_time(shop):
     model = Model()
     model.learn([*shop, *(Event("ann", n, rating=1, ts=NOW) for n in range(5))])

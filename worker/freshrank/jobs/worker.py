@@ -55,6 +55,7 @@ class Worker:
         self._sharing, self._confirming = Pace(SHARING_SECONDS), Pace(CONFIRMING_SECONDS)
         self._paying, self._reporting, self._planning = (Pace(CHORE_SECONDS) for _ in range(3))
         self.held: set[str] = set()  # partitions whose next messages had to wait
+        self._partitions: set[str] = set()
         self.owes_lists = True
         self.loaded = False  # whether what is in memory can be trusted
         with store.reaching(), suppress(*AWAY, OutOfMemoryError):  # `run` outlasts these
@@ -142,6 +143,9 @@ class Worker:
         self.offsets = standing.offsets
         self.advance(starts := standing.starts())  # from now on, what expires unread is missed
         self.consumer.seek(starts)
+        if starts.keys() != self._partitions:
+            self._partitions = set(starts)
+            log.info("reading %s", ", ".join(f"{name} from {at:,}" for name, at in sorted(starts.items())))
 
     def advance(self, positions: dict[str, int]) -> None:
         """Move up every shard that is behind these."""

@@ -118,7 +118,8 @@ class Lookups(ABC):
             rows, item_row = users.find([user]), items.row_of.get(as_id(item, "item"), -1)
             fold(items, users, rows)
             rating = ratings.predict(items.tables, users.rows, users.entries, rows[0], item_row)
-            return _labelled(Prediction(rating), scope, personal=bool(users.rows["length"][rows[0]]))
+            personal = users.rows["length"][rows[0]] and items.tables.shared[0]["ratings"]
+            return _labelled(Prediction(rating), scope, bool(personal))
 
 
 def fold(items: Items, users: Users, rows: Array) -> None:

@@ -10,6 +10,7 @@ from freshrank.store.store import Store
 KEPT_SECONDS = 600
 POINT_SECONDS = 5
 RECENT_SECONDS = 60
+FEWEST_JUDGED = 100  # events; the quality of fewer is mostly chance
 
 
 class Beat(msgspec.Struct, array_like=True):
@@ -84,12 +85,13 @@ def read_recent(store: Store) -> Recent:
     if not (points := read_pulse(store, RECENT_SECONDS)):
         return Recent()
     judged = sum(point.judged for point in points)
+    enough = judged >= FEWEST_JUDGED
     return Recent(
         events_per_second=fmean(point.events_per_second for point in points),
         lag_change=points[-1].lag - points[0].lag,
         delay=max((point.delay for point in points if point.delay is not None), default=None),
-        quality=sum(point.quality for point in points) / judged if judged else None,
-        trending_quality=sum(point.trending_quality for point in points) / judged if judged else None,
+        quality=sum(point.quality for point in points) / judged if enough else None,
+        trending_quality=sum(point.trending_quality for point in points) / judged if enough else None,
     )
 
 
