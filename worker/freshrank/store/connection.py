@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
@@ -18,6 +19,13 @@ SENTINEL_PORT = 26379
 SENTINEL_FORM = "redis+sentinel://[user:password@]host:port,host:port/name"
 
 
+class _Packer:
+    """redis-py's own looks at each argument three times before hiredis does, and a batch has thousands."""
+
+    def pack(self, name: str | bytes, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*name.split(), *arguments))]
+
+
 class Endpoint:
     """A URL that is well formed. Nothing is sent before `connect`."""
 
@@ -26,6 +34,7 @@ class Endpoint:
             "socket_connect_timeout": min(CONNECT_SECONDS, answer_seconds),
             "socket_timeout": answer_seconds,
             "retry": Retry(NoBackoff(), 0),  # a script that timed out may have run: never send it again blind
+            "command_packer": _Packer(),  # a cluster's client ignores it
         }
         watched = url.partition("://")[0].endswith("+sentinel")
         try:
