@@ -95,16 +95,13 @@ class Replica:
         After any error the replica is spent: whether its changes were written is not known.
         """
         before = self._place, self.items.catalogue.version
-        while True:
-            wear = self.items.tables.wear
-            worn = np.flatnonzero(wear > (0 if everything else WORTH_SAVING))  # far quicker than in two axes
-            tables, rows = np.divmod(worn, wear.shape[1])
-            if not len(rows) and self._shared_clock == self._clock():
-                self.follow()
-                break
-            self.follow(self._share(tables[:ROWS_AT_ONCE], rows[:ROWS_AT_ONCE]))
-            if len(rows) <= ROWS_AT_ONCE:
-                break
+        wear = self.items.tables.wear
+        worn = np.flatnonzero(wear > (0 if everything else WORTH_SAVING))  # far quicker than in two axes
+        if len(worn) or self._shared_clock != self._clock():
+            for some in np.split(worn, range(ROWS_AT_ONCE, len(worn), ROWS_AT_ONCE)):
+                self.follow(self._share(*np.divmod(some, wear.shape[1])))
+        else:
+            self.follow()
         changed = (self._place, self.items.catalogue.version) != before
         if changed and time.monotonic() - self._checkpointed > CHECKPOINT_SECONDS:
             self.checkpoint()
@@ -120,6 +117,8 @@ class Replica:
 
     def _share(self, tables: Array, rows: Array) -> bytes:
         store, items, t = self.store, self.items, self.items.tables
+        ours = t.wear[tables, rows] > 0  # others' rows may have replaced some since they were chosen
+        tables, rows = tables[ours], rows[ours]
         ticks = np.arange(max(self._shared_clock, self._clock() - RECENT), self._clock())
         positives = items.keys[t.recent[ticks % RECENT]]
         entry: bytes | None = store.scripts["share"](
