@@ -1,7 +1,7 @@
 """What a user did, and what makes such a record valid."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from numbers import Integral
 
 import msgspec
@@ -70,6 +70,10 @@ def as_id(value: object, field: str) -> str:
 def key_of(name: str) -> int:
     """The same 64 bits for a name in every process. Row numbers, by contrast, are private to one."""
     return xxh3_64_intdigest(name.encode())
+
+
+def keys_of(names: Iterable[str]) -> Iterator[int]:
+    return map(xxh3_64_intdigest, map(str.encode, names))
 
 
 def type_key(name: str) -> int:

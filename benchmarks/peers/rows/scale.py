@@ -97,6 +97,7 @@ def lookups(stack, users):
         popular = [result.item for result in live.trending(1000)]
         for name, ask, target in (
             ("a lookup", live.recommend, 2),
+            ("the first after the trend has moved", lambda user: items.changed() or live.recommend(user), 2),
             ("within a category", lambda user: live.recommend(user, categories=["0"]), 2),
             ("without 1,000 items", lambda user: live.recommend(user, exclude=popular), 2),
             ("similar items", lambda user: live.similar(popular[hash(user) % len(popular)]), None),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from freshrank.events import key_of
+from freshrank.events import keys_of
 from freshrank.model.jit import Array
 from freshrank.model.model import Model
 from freshrank.store.records import stored_form
@@ -15,7 +15,7 @@ def keys_by_value(users: Sequence[str], owners: Array, entries: Array, files: Ar
 
     So a file that is read again adds only its new rows, wherever in it they are.
     """
-    keys = np.fromiter(map(key_of, users), np.uint64)[owners]
+    keys = np.fromiter(keys_of(users), np.uint64)[owners]
     for column in entries["item"], entries["type"], _bits(entries["rating"]), _bits(entries["ts"]):
         keys = _mixed(keys, column)
     equals = _mixed(keys, np.broadcast_to(files, len(keys)))

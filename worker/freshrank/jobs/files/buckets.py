@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, groupby, pairwise
 from operator import itemgetter
@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from freshrank.events import FORGET, Event, key_of, type_key
+from freshrank.events import FORGET, Event, keys_of, type_key
 from freshrank.model.jit import Array
 from freshrank.sources.files.blocks import Block
 from freshrank.sources.files.untimed import Untimed
-from freshrank.store.keys import shard_of
+from freshrank.store.keys import SHARDS
 from freshrank.store.records import STORED_ENTRY
 
 BUCKETS_IN_SHARD = 16
@@ -62,19 +62,18 @@ class Buckets:
 
         actions = {action: number for number, action in enumerate(set(block.actions))}
         rows = np.zeros(len(block), ROW)
-        entries, done = rows["entry"], _mapped(actions.__getitem__, block.actions)
+        entries, done = rows["entry"], np.fromiter(map(actions.__getitem__, block.actions), np.int64)
         entries["ts"] = block.times
-        items = {item: key_of(item) for item in set(block.items)}
-        entries["item"] = _mapped(items.__getitem__, block.items)
+        entries["item"] = np.fromiter(keys_of(block.items), np.uint64)
         entries["type"] = np.array([type_key(action.type) for action in actions])[done]
         entries["rating"] = np.array([action.rating for action in actions], float)[done]
         rows["file"] = file
         rows["place"][np.isnan(entries["ts"])] = self.untimed.add(block.untimed_items())
 
         self.types.update(action.type for action in actions)
-        self._items.update(items)
-        buckets = _mapped(shard_of, block.users) * BUCKETS_IN_SHARD
-        buckets += np.fromiter(map(hash, block.users), np.int64).view(np.uint64) % BUCKETS_IN_SHARD
+        self._items.update(block.items)
+        rest, shards = np.divmod(np.fromiter(keys_of(block.users), np.uint64), SHARDS)
+        buckets = shards * BUCKETS_IN_SHARD + rest % BUCKETS_IN_SHARD
         users, ids = np.array(block.users, object), np.array(block.ids, object)
         self._held.append((buckets.astype(np.uint16), rows.view(_BYTES), users, ids))
         if sum(len(held[0]) for held in self._held) >= ROWS_AT_ONCE:
@@ -127,7 +126,3 @@ def _group(parts: list[tuple[int, int, bytes, bytes, bytes]]) -> Group:
     owners = np.fromiter((numbers[user] for data in users for user in _decode(data)), np.int64)
     all_ids = [id for data in ids for id in _decode(data)]
     return Group(list(numbers), owners, np.frombuffer(b"".join(rows), ROW), all_ids)
-
-
-def _mapped(number_of: Callable[[Any], int], values: Collection[object]) -> Array:
-    return np.fromiter(map(number_of, values), np.uint64, len(values))
