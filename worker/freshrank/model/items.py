@@ -69,7 +69,8 @@ class Items:
     def add(self, names: Iterable[str], flags: int = 0) -> None:
         """Give each name that is new a row, with vectors seeded from the name."""
         with self.lock:
-            new = [name for name in dict.fromkeys(names) if name not in self.row_of]
+            # Loops in Python let other threads run: a worker loads a million of these beside its consumer.
+            new = list(dict.fromkeys(name for name in names if name not in self.row_of))
             if not new:
                 return
             rows = range(len(self), len(self) + len(new))
@@ -79,7 +80,8 @@ class Items:
             self.tables.flags[rows.start : rows.stop] = flags
             seed(self.tables, self.keys, rows.start, rows.stop)
             self.names += new
-            self.row_of.update(zip(new, rows, strict=True))
+            for name, row in zip(new, rows, strict=True):
+                self.row_of[name] = row
 
     def rows(self, names: Sequence[str]) -> list[int]:
         """The row of each name, new or not."""
