@@ -69,6 +69,26 @@ def test_every_spelling_gives_the_same_events(saved, spelling):
     assert [event for _, event in saved(SPELLINGS[spelling])] == EVENTS
 
 
+ORDERS = {
+    "text": 'user,item,Quantity\nann,tent,2\nann,tent,-1\nbob,mat,-\nbob,mat," (1,5)"\nbob,mat,2-\n',
+    "JSON Lines": '\n{"user": "ann", "item": "tent", "qty": 2}\n{"user": "ann", "item": "tent", "qty": -1}\n'
+    '{"user": "bob", "item": "mat"}\n{"user": "bob", "item": "mat", "QTY": -0.5}\n'
+    '{"user": "bob", "item": "mat", "qty": "\u22122"}\n',
+}
+
+
+@pytest.mark.parametrize("form", ORDERS)
+def test_a_return_is_no_second_purchase(saved, form):
+    skipped = "a return: its quantity is negative"
+    assert outcomes(saved(ORDERS[form], mapping={"default_type": "purchase"})) == [
+        (2, Event("ann", "tent", "purchase")),
+        (3, skipped),
+        (4, Event("bob", "mat", "purchase")),
+        (5, skipped),
+        (6, skipped),
+    ]
+
+
 FAULTS = {
     "is empty": " \n\n",
     "no column 'user', but the file has '1', '2', '5', '1706140800'.*--columns": "1,2,5,1706140800\n",

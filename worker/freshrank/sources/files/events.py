@@ -15,6 +15,7 @@ from freshrank.sources.files.cells import UnclosedQuote, needs_reading, read_cel
 from freshrank.sources.files.columns import EVENT_NAMES, candidates, find_column, listed
 from freshrank.sources.files.formats import SAMPLE_LINES, Chunk, Header, in_line_order
 from freshrank.sources.files.lookalikes import check_times, check_unused, is_recent_time
+from freshrank.sources.files.returns import returns_in
 from freshrank.sources.files.table import Table
 from freshrank.sources.layout import Layout, Record
 from freshrank.sources.presets import mapping_of
@@ -62,7 +63,9 @@ class EventFile(Table):
 
     def _block(self, chunk: Chunk) -> tuple[Block, Faults]:
         faults: Faults = {**chunk.unreadable}
-        block = to_block(*self._raw(chunk, faults), self._day_first, faults)
+        raw = self._raw(chunk, faults)
+        faults = returns_in(chunk) | faults
+        block = to_block(*raw, self._day_first, faults)
         if block.lines != chunk.lines:
             faults = dict.fromkeys({*chunk.lines} - {*block.lines}, BadEvent(_NO_EVENT)) | faults
         return block, faults
