@@ -78,6 +78,20 @@ def test_what_a_file_and_a_topic_both_hold_counts_once(take, store, file_first):
     assert stored_tally(store) == tally(only_file + both + only_topic)
 
 
+@pytest.mark.parametrize("file_first", [True, False])
+def test_a_file_that_drops_fractions_of_seconds_still_overlaps_the_topic(take, store, file_first):
+    both = [Event("ann", "tent", ts=20.25), Event("ann", "tent", ts=20.75), Event("bob", "tent", ts=30.5)]
+    only_topic = [Event("ann", "tent", ts=19.75), Event("ann", "tent", ts=21), Event("bob", "mat", ts=30.5)]
+    rows = [f"{event.user},{event.item},,,{int(event.ts)}" for event in both]
+    if file_first:
+        take(rows)
+    for batch in both[:1], both[1:] + only_topic:
+        learn(store, batch)
+    take(rows)
+    kept = [Event(event.user, event.item, ts=int(event.ts)) for event in both] if file_first else both
+    assert stored_tally(store) == tally(kept + only_topic)
+
+
 def test_an_interrupted_import_is_finished_by_the_next(take, store):
     rows = [f"user-{number % 5},tent,click,," for number in range(10)]
 

@@ -25,19 +25,26 @@ def keys_by_value(users: Sequence[str], owners: Array, entries: Array, files: Ar
     return keys
 
 
+def keys_if_imported(users: Sequence[str], owners: Array, entries: Array, files: Array | int = 0) -> Array:
+    """Two rows of keys: as a file would hold the entries with their exact times, and with whole seconds."""
+    cut = entries.copy()
+    cut["ts"] = np.floor(cut["ts"])
+    return np.stack([keys_by_value(users, owners, form, files) for form in (entries, cut)])
+
+
 def recognise_imported(model: Model, owners: Array, entries: Array) -> None:
     """Give each entry that a file has brought already the key of that row, which marks it as a copy."""
     users = model.users
     lengths = users.rows["length"][owners]
     known = np.flatnonzero(lengths)
     latest = users.entries["ts"][users.rows["start"][owners[known]] + lengths[known] - 1]
-    if len(late := known[entries["ts"][known] <= latest]):
+    if len(late := known[np.floor(entries["ts"][known]) <= latest]):
         names, (rows, late_owners) = list(users.row_of), np.unique(owners[late], return_inverse=True)
         stored = stored_form(model.items, entries[late])
         # Each counts as the first of its equals, since others may have come in an earlier batch.
-        keys = keys_by_value([names[row] for row in rows], late_owners, stored, np.arange(len(late)))
+        keys = keys_if_imported([names[row] for row in rows], late_owners, stored, np.arange(len(late)))
         imported = np.isin(keys, users.entries["key"][users.places(rows)[1]])
-        entries["key"][late[imported]] = keys[imported]
+        entries["key"][late] = np.select(imported, keys, entries["key"][late])
 
 
 def _bits(numbers: Array) -> Array:

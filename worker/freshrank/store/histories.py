@@ -10,7 +10,7 @@ from freshrank.model.jit import Array
 from freshrank.model.upkeep import tidy
 from freshrank.settings import ModelSettings
 from freshrank.store import horizons, records, shards
-from freshrank.store.copies import keys_by_value
+from freshrank.store.copies import keys_if_imported
 from freshrank.store.keys import shard_of
 from freshrank.store.store import Store
 
@@ -39,7 +39,7 @@ def extend(
         stored, lengths = records.histories(old)
         old_owners = np.repeat(np.arange(len(users)), lengths)
         if len(stored):  # a topic may have brought some, under other keys
-            admitted &= ~np.isin(entries["key"], keys_by_value(users, old_owners, stored))
+            admitted &= ~np.isin(entries["key"], keys_if_imported(users, old_owners, stored))
 
         all_owners = np.concatenate([old_owners, owners[admitted]])
         joined = np.concatenate([stored, dated[admitted]])
